@@ -1,0 +1,1 @@
+//! Joins a controller and supervises the workers of one host.

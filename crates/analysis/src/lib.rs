@@ -1,0 +1,1 @@
+//! Statistics, comparison, history and the regression gate.

@@ -1,0 +1,1 @@
+//! The HTTP API's documents, and a client for it.

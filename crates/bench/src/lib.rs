@@ -1,0 +1,1 @@
+//! The measuring harness, the benchmarks and their back ends.

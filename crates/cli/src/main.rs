@@ -1,0 +1,3 @@
+//! Measures how fast data moves in GPU clusters.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Coordinates runs, and serves the API, the dashboard and agents.

@@ -1,0 +1,1 @@
+//! The state machine that takes runs from queued to ended.

@@ -1,0 +1,1 @@
+//! Reads a host's hardware, software and settings.

@@ -1,0 +1,171 @@
+//! What was asked for. With the benchmark's name, the case alone decides what is comparable.
+//!
+//! | Benchmark | Keys beside `size_bytes` |
+//! | --- | --- |
+//! | `host-to-device`, `device-to-host` | [`ENGINE`], [`MEMORY`], [`NUMA`], [`TRAFFIC`] |
+//! | `device-copy` | [`ENGINE`] |
+//! | `host-copy` | [`THREADS`] |
+//! | `memory-latency` | [`TARGET`] |
+//! | `disk-read`, `disk-write` | [`TARGET`], [`MODE`]; unless mapped, [`BLOCK_BYTES`] and [`DEPTH`] |
+//! | `peer-copy` | [`ENGINE`], [`OPERATION`], [`PATH`], [`TRAFFIC`] |
+//! | `peer-pattern` | [`ENGINE`], [`OPERATION`], [`PATH`], [`PATTERN`], [`GPUS`]; for typed edges, [`EDGES`] |
+//! | collectives | [`RANKS`], [`HOSTS`], [`RANKS_PER_HOST`], [`LIBRARY`], [`DTYPE`], [`IN_PLACE`]; where they apply, [`OP`], [`ROOT`], [`CUDA_GRAPH`], [`REGISTERED`] |
+//!
+//! Requested library settings, such as `NCCL_ALGO`, stand under their own names.
+
+use crate::{Bytes, Fields, word_enum};
+
+/// The parameters of one measurement, with defaults written out.
+pub type Case = Fields;
+
+/// The bytes of one operation, as they were really moved.
+pub const SIZE_BYTES: &str = "size_bytes";
+/// An [`Engine`].
+pub const ENGINE: &str = "engine";
+/// A [`Memory`].
+pub const MEMORY: &str = "memory";
+/// A [`Numa`].
+pub const NUMA: &str = "numa";
+/// A [`Traffic`].
+pub const TRAFFIC: &str = "traffic";
+/// A count, or `all`.
+pub const THREADS: &str = "threads";
+/// A [`Target`].
+pub const TARGET: &str = "target";
+/// For disks, a [`DiskMode`].
+pub const MODE: &str = "mode";
+pub const BLOCK_BYTES: &str = "block_bytes";
+pub const DEPTH: &str = "depth";
+/// An [`Operation`].
+pub const OPERATION: &str = "operation";
+/// For peer copies, a [`PeerPath`].
+pub const PATH: &str = "path";
+/// A [`Pattern`].
+pub const PATTERN: &str = "pattern";
+/// See [`crate::edges`].
+pub const EDGES: &str = "edges";
+/// How many GPUs a pattern spans.
+pub const GPUS: &str = "gpus";
+pub const RANKS: &str = "ranks";
+pub const HOSTS: &str = "hosts";
+/// Absent if the hosts differ in it.
+pub const RANKS_PER_HOST: &str = "ranks_per_host";
+/// `nccl`, `gloo` or `nvshmem`.
+pub const LIBRARY: &str = "library";
+/// A [`crate::collective::DataType`].
+pub const DTYPE: &str = "dtype";
+/// A [`crate::collective::ReduceOp`].
+pub const OP: &str = "op";
+pub const ROOT: &str = "root";
+pub const IN_PLACE: &str = "in_place";
+pub const CUDA_GRAPH: &str = "cuda_graph";
+pub const REGISTERED: &str = "registered";
+
+impl Fields {
+    pub fn size(&self) -> Option<Bytes> {
+        self.count(SIZE_BYTES).map(Bytes)
+    }
+
+    /// The case less its size: what the points of one curve share.
+    #[must_use]
+    pub fn curve(&self) -> Self {
+        let mut curve = self.clone();
+        curve.remove(SIZE_BYTES);
+        curve
+    }
+}
+
+word_enum! {
+    /// What moves the bytes.
+    pub enum Engine {
+        CopyEngine = "copy-engine",
+        Kernel = "kernel",
+    }
+}
+
+word_enum! {
+    /// How a host buffer was obtained.
+    pub enum Memory {
+        /// Allocated by the driver.
+        Pinned = "pinned",
+        Pageable = "pageable",
+        /// Page-aligned and locked with `mlock`, unknown to the driver.
+        Locked = "locked",
+        /// Locked, then registered with the driver.
+        Registered = "registered",
+        /// On huge pages, and registered with the driver.
+        HugePages = "huge-pages",
+    }
+}
+
+word_enum! {
+    /// Where a host buffer lies, seen from the GPU.
+    pub enum Numa {
+        Local = "local",
+        Remote = "remote",
+    }
+}
+
+word_enum! {
+    /// What else runs while a copy is timed. The figure is always that of the one timed copy.
+    pub enum Traffic {
+        Alone = "alone",
+        BothWays = "both-ways",
+        AllGpus = "all-gpus",
+        AllGpusBothWays = "all-gpus-both-ways",
+    }
+}
+
+word_enum! {
+    /// The memory that a GPU chases pointers in, or that a disk transfer ends in.
+    pub enum Target {
+        Host = "host",
+        Gpu = "gpu",
+        Peer = "peer",
+    }
+}
+
+word_enum! {
+    pub enum DiskMode {
+        /// Direct I/O: the disk's own rate.
+        Direct = "direct",
+        /// A memory-mapped file: the page cache's rate.
+        Mapped = "mapped",
+        /// GPUDirect Storage, through cuFile.
+        Gds = "gds",
+    }
+}
+
+word_enum! {
+    /// Which GPU issues a peer copy.
+    pub enum Operation {
+        /// The receiver.
+        Read = "read",
+        /// The sender.
+        Write = "write",
+    }
+}
+
+word_enum! {
+    /// The route that a peer copy is asked to take.
+    pub enum PeerPath {
+        /// Peer access where the driver offers it, as an application would. The route is observed.
+        Auto = "auto",
+        Direct = "direct",
+        Staged = "staged",
+    }
+}
+
+word_enum! {
+    /// Copies that run at once. The first GPU of the placement is the hub of a fan.
+    pub enum Pattern {
+        Single = "single",
+        Bidirectional = "bidirectional",
+        Pairs = "pairs",
+        Ring = "ring",
+        FanIn = "fan-in",
+        FanOut = "fan-out",
+        AllToAll = "all-to-all",
+        Edges = "edges",
+    }
+}

@@ -1,0 +1,29 @@
+//! A host that has joined a controller.
+
+use std::sync::Arc;
+
+use crate::{Catalog, HostId, Inventory, Labels, RunHost};
+
+/// Everything that planning needs to know about a host.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Host {
+    pub id: HostId,
+    pub name: String,
+    pub cluster: Option<String>,
+    pub labels: Labels,
+    pub inventory: Arc<Inventory>,
+    /// Shared among the hosts that run the same release.
+    pub catalog: Arc<Catalog>,
+}
+
+impl From<&Host> for RunHost {
+    fn from(host: &Host) -> Self {
+        Self {
+            name: host.name.clone(),
+            id: Some(host.id.clone()),
+            cluster: host.cluster.clone(),
+            labels: host.labels.clone(),
+            inventory: Some(Inventory::clone(&host.inventory)),
+        }
+    }
+}

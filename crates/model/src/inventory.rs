@@ -1,0 +1,308 @@
+//! A host's hardware and software. What is unknown stays absent.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{Bandwidth, Bytes, Fields, is_default, word_enum};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct Inventory {
+    /// The host is a model, and so is every result from it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub simulated: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub os: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub kernel: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub cpu: Cpu,
+    #[serde(skip_serializing_if = "is_default")]
+    pub memory_bytes: Option<Bytes>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub numa_nodes: Vec<NumaNode>,
+    /// The GPUs that workers can use, in the order of their PCI addresses.
+    #[serde(skip_serializing_if = "is_default")]
+    pub gpus: Vec<Gpu>,
+    /// Why `gpus` is empty.
+    #[serde(skip_serializing_if = "is_default")]
+    pub gpu_problem: Option<GpuProblem>,
+    /// One entry for each pair of GPUs whose link is known.
+    #[serde(skip_serializing_if = "is_default")]
+    pub gpu_links: Vec<GpuLink>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub nics: Vec<Nic>,
+    /// Under the names in [`version`], as found on the system.
+    #[serde(skip_serializing_if = "is_default")]
+    pub versions: BTreeMap<String, String>,
+    /// Settings that bear on speed, under the names in [`system`].
+    #[serde(skip_serializing_if = "is_default")]
+    pub system: Fields,
+    /// The environments that the agent declared.
+    #[serde(skip_serializing_if = "is_default")]
+    pub environments: Vec<Environment>,
+    /// The scratch folders that the agent declared. The first is the default.
+    #[serde(skip_serializing_if = "is_default")]
+    pub scratch: Vec<Scratch>,
+}
+
+/// Keys of [`Inventory::versions`] and [`Environment::versions`].
+pub mod version {
+    pub const FABRICBENCH: &str = "fabricbench";
+    pub const DRIVER: &str = "driver";
+    /// The newest CUDA that the driver supports.
+    pub const CUDA: &str = "cuda";
+    pub const NCCL: &str = "nccl";
+    pub const NVSHMEM: &str = "nvshmem";
+    pub const NVRTC: &str = "nvrtc";
+    pub const CUFILE: &str = "cufile";
+    pub const PYTORCH: &str = "pytorch";
+}
+
+/// Keys of [`Inventory::system`].
+pub mod system {
+    /// `off`, `passthrough` or `translated`.
+    pub const IOMMU: &str = "iommu";
+    /// How many PCI bridges above a GPU redirect peer traffic to the root complex.
+    pub const ACS_BRIDGES: &str = "acs_bridges";
+    /// A number of bytes, or `unlimited`.
+    pub const MEMLOCK_LIMIT: &str = "memlock_limit";
+    pub const SHM_BYTES: &str = "shm_bytes";
+    /// Whether a kernel module for GPUDirect RDMA is loaded.
+    pub const PEER_MEMORY_MODULE: &str = "peer_memory_module";
+    pub const VIRTUAL_MACHINE: &str = "virtual_machine";
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct Cpu {
+    #[serde(skip_serializing_if = "is_default")]
+    pub model: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub architecture: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub sockets: Option<u32>,
+    /// The hardware threads that the agent may use.
+    #[serde(skip_serializing_if = "is_default")]
+    pub threads: Option<u32>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct NumaNode {
+    pub id: u32,
+    /// As the kernel writes it, such as `0-15,32-47`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cpus: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub memory_bytes: Option<Bytes>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct Gpu {
+    pub index: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub uuid: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub model: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub memory_bytes: Option<Bytes>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub pci_address: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub numa_node: Option<u32>,
+    /// The link as it was found. An idle GPU lowers its generation, but not its width.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pcie: Option<PcieLink>,
+    /// The best link that the GPU and its slot can make together.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pcie_max: Option<PcieLink>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub nvlinks: Option<Nvlinks>,
+    /// The GPU reaches host memory over NVLink-C2C, so PCIe does not bound its copies.
+    #[serde(skip_serializing_if = "is_default")]
+    pub c2c: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub mig: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub serial: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub firmware: Option<String>,
+    /// Error counters by name, since the driver was loaded.
+    #[serde(skip_serializing_if = "is_default")]
+    pub errors: BTreeMap<String, u64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
+pub struct PcieLink {
+    pub generation: u32,
+    pub width: u32,
+}
+
+impl PcieLink {
+    /// The rate in one direction, after line coding and before packet overhead.
+    pub fn rate(self) -> Option<Bandwidth> {
+        let gigabits_per_lane = match self.generation {
+            1 => 2.5 * 0.8,
+            2 => 5.0 * 0.8,
+            3..=5 => f64::from(1 << self.generation) * 128.0 / 130.0,
+            6 => 64.0 * 242.0 / 256.0,
+            _ => return None,
+        };
+        Some(Bandwidth(gigabits_per_lane * f64::from(self.width) / 8.0))
+    }
+}
+
+impl fmt::Display for PcieLink {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "PCIe {} x{}", self.generation, self.width)
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct Nvlinks {
+    pub active: u32,
+    pub total: u32,
+    /// Of one link, in one direction.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rate_gbs: Option<Bandwidth>,
+}
+
+/// Why a host offers no GPU.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct GpuProblem {
+    /// The cause and the remedy.
+    pub reason: String,
+    /// There is a GPU that should work and does not: a failure, not an absence.
+    #[serde(skip_serializing_if = "is_default")]
+    pub broken: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct GpuLink {
+    /// The lower index.
+    pub a: u32,
+    pub b: u32,
+    pub kind: LinkKind,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub peer_access: Option<bool>,
+    /// In one direction.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rate_gbs: Option<Bandwidth>,
+}
+
+word_enum! {
+    /// The path between two GPUs, nearest first.
+    pub enum LinkKind {
+        SameGpu = "same-gpu",
+        Nvlink = "nvlink",
+        PcieSwitch = "pcie-switch",
+        /// Through the root complex of one socket.
+        HostBridge = "host-bridge",
+        CrossSocket = "cross-socket",
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct Nic {
+    /// The RDMA device, such as `mlx5_0`, or else the interface.
+    pub name: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub kind: Option<NicKind>,
+    /// The network interface of an RDMA device.
+    #[serde(skip_serializing_if = "is_default")]
+    pub interface: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub addresses: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub up: Option<bool>,
+    /// The negotiated rate in one direction: 50 for 400 Gb/s.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rate_gbs: Option<Bandwidth>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub mtu: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub model: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub driver: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub firmware: Option<String>,
+    /// The GUID or MAC address.
+    #[serde(skip_serializing_if = "is_default")]
+    pub serial: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub pci_address: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub numa_node: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub pcie: Option<PcieLink>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub pcie_max: Option<PcieLink>,
+    /// The GPUs to which no other RDMA NIC is nearer on the PCI tree.
+    #[serde(skip_serializing_if = "is_default")]
+    pub nearest_gpus: Vec<u32>,
+    /// Error counters by name.
+    #[serde(skip_serializing_if = "is_default")]
+    pub errors: BTreeMap<String, u64>,
+}
+
+word_enum! {
+    pub enum NicKind {
+        Ethernet = "ethernet",
+        Infiniband = "infiniband",
+        Roce = "roce",
+        Efa = "efa",
+    }
+}
+
+/// A Python environment or library folder. Its path stays on the agent's host.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct Environment {
+    pub name: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub versions: BTreeMap<String, String>,
+}
+
+/// A folder that disk benchmarks may write below. Its path stays on the agent's host.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct Scratch {
+    pub name: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub file_system: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub device: Option<String>,
+}
+
+impl Inventory {
+    pub fn gpu(&self, index: u32) -> Option<&Gpu> {
+        self.gpus.iter().find(|gpu| gpu.index == index)
+    }
+
+    /// The link between two GPUs, named in either order.
+    pub fn link(&self, a: u32, b: u32) -> Option<&GpuLink> {
+        self.gpu_links.iter().find(|link| (link.a, link.b) == (a.min(b), a.max(b)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pcie_rates_at_sixteen_lanes() {
+        let rate =
+            |generation| PcieLink { generation, width: 16 }.rate().map(|rate| rate.to_string());
+        assert_eq!(rate(3).unwrap(), "15.75 GB/s");
+        assert_eq!(rate(5).unwrap(), "63.02 GB/s");
+        assert_eq!(rate(0), None);
+    }
+}

@@ -1,0 +1,60 @@
+//! The vocabulary of fabricbench. Nothing here does I/O or reads a clock.
+//!
+//! A [`Spec`] says what to measure. Planned against each [`Host`]'s [`Catalog`] and [`Inventory`],
+//! it becomes a [`Plan`] of [`Task`]s. Workers turn those into the [`Measurement`]s of a [`Run`].
+
+pub mod case;
+pub mod collective;
+pub mod descriptor;
+pub mod edges;
+pub mod finding;
+pub mod host;
+pub mod hostlist;
+pub mod ids;
+pub mod inventory;
+pub mod measurement;
+pub mod observed;
+pub mod placement;
+pub mod run;
+pub mod settings;
+pub mod spec;
+pub mod stats;
+pub mod task;
+pub mod text;
+pub mod time;
+pub mod units;
+pub mod value;
+pub mod verdict;
+pub mod worker;
+
+pub use case::Case;
+pub use descriptor::{
+    Catalog, Descriptor, Need, Parameter, ParameterKind, Preset, PresetStep, Scope, Variant,
+};
+pub use finding::{Finding, FindingKind};
+pub use host::Host;
+pub use ids::{HostId, RunId};
+pub use inventory::Inventory;
+pub use measurement::{Fault, FaultKind, Flag, Measurement, Outcome, Part, Phase};
+pub use observed::Observed;
+pub use placement::{GpuRef, NicRef, Placement};
+pub use run::{Origin, OriginKind, Run, RunHost, RunInfo, RunState, Tags};
+pub use spec::{Grouping, HostSelector, Options, Sampling, Spec, Step, Table};
+pub use task::{Plan, PlannedCase, Rank, Task};
+pub use time::Timestamp;
+pub use units::{Bandwidth, Bytes, Micros};
+pub use value::{Fields, Value};
+pub use verdict::Verdict;
+
+/// `KEY=VALUE` pairs that users attach to hosts and runs.
+pub type Labels = std::collections::BTreeMap<String, String>;
+
+/// Text that could not be understood. The message gives the cause and the accepted form.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct ParseError(pub String);
+
+/// For `skip_serializing_if`.
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

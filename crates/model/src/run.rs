@@ -1,0 +1,224 @@
+//! The run document: the one form of measured, imported and simulated results.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{
+    HostId, Inventory, Labels, Measurement, Outcome, RunId, Spec, Timestamp, Verdict, word_enum,
+};
+
+/// The version of the run document that this release writes.
+pub const FORMAT: u32 = 1;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Run {
+    /// The version of this document.
+    pub format: u32,
+    #[serde(flatten)]
+    pub info: RunInfo,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spec: Option<Spec>,
+    #[serde(default)]
+    pub hosts: Vec<RunHost>,
+    pub measurements: Vec<Measurement>,
+}
+
+/// The part of a run that is small enough to list.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct RunInfo {
+    /// Empty in a posted document that leaves the choice to the controller.
+    #[serde(default)]
+    pub id: RunId,
+    pub state: RunState,
+    /// Why the run waits, or why it is not complete.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    pub origin: Origin,
+    #[serde(flatten)]
+    pub tags: Tags,
+    /// The run's place in history: when it started, or was queued if it has not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub started_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub finished_at: Option<Timestamp>,
+    /// How many cases the plan holds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub planned_cases: Option<u32>,
+    /// What the planner or an importer wants the reader to know, such as a tool's bias.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub caveats: Vec<String>,
+}
+
+/// What users say about a run.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct Tags {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<String>,
+    #[serde(skip_serializing_if = "Labels::is_empty")]
+    #[schema(value_type = std::collections::BTreeMap<String, String>)]
+    pub labels: Labels,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
+    /// A link to the CI job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ci_url: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+}
+
+word_enum! {
+    pub enum RunState {
+        Queued = "queued",
+        Running = "running",
+        /// Every case has an outcome, and none failed.
+        Complete = "complete",
+        /// Some cases were measured; others failed or are missing.
+        Partial = "partial",
+        Failed = "failed",
+        Cancelled = "cancelled",
+    }
+}
+
+impl RunState {
+    pub fn has_ended(self) -> bool {
+        !matches!(self, Self::Queued | Self::Running)
+    }
+
+    /// The state of a run that went to its end, given the outcomes that occur in it.
+    pub fn from_outcomes(outcomes: impl IntoIterator<Item = Outcome>) -> Self {
+        let (mut measured, mut failed) = (false, false);
+        for outcome in outcomes {
+            measured |= matches!(outcome, Outcome::Ok | Outcome::WrongData);
+            failed |= outcome == Outcome::Failed;
+        }
+        match (measured, failed) {
+            (_, false) => Self::Complete,
+            (true, true) => Self::Partial,
+            (false, true) => Self::Failed,
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Origin {
+    pub kind: OriginKind,
+    /// `fabricbench`, `nccl-tests`, `nvbandwidth` and so on.
+    pub tool: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+}
+
+word_enum! {
+    pub enum OriginKind {
+        Measured = "measured",
+        Imported = "imported",
+        Simulated = "simulated",
+    }
+}
+
+impl Origin {
+    /// A run made by this release.
+    pub fn native(simulated: bool) -> Self {
+        Self {
+            kind: if simulated { OriginKind::Simulated } else { OriginKind::Measured },
+            tool: "fabricbench".to_owned(),
+            version: Some(env!("CARGO_PKG_VERSION").to_owned()),
+        }
+    }
+}
+
+/// A host as it was during the run.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct RunHost {
+    pub name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<HostId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<String>,
+    #[serde(default, skip_serializing_if = "Labels::is_empty")]
+    #[schema(value_type = std::collections::BTreeMap<String, String>)]
+    pub labels: Labels,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inventory: Option<Inventory>,
+}
+
+impl RunInfo {
+    pub fn new(id: RunId, state: RunState, origin: Origin) -> Self {
+        Self {
+            id,
+            state,
+            reason: None,
+            origin,
+            tags: Tags::default(),
+            started_at: None,
+            finished_at: None,
+            planned_cases: None,
+            caveats: Vec::new(),
+        }
+    }
+}
+
+impl Run {
+    pub fn new(info: RunInfo) -> Self {
+        Self { format: FORMAT, info, spec: None, hosts: Vec::new(), measurements: Vec::new() }
+    }
+
+    pub fn host(&self, name: &str) -> Option<&RunHost> {
+        self.hosts.iter().find(|host| host.name == name)
+    }
+
+    /// Whether everything that was asked for ran and verified. Missing data never passes.
+    pub fn verdict(&self) -> Verdict {
+        let measured = self.measurements.iter().any(|one| one.outcome == Outcome::Ok);
+        let whole = self.info.state == RunState::Complete && measured;
+        let floor = if whole { Verdict::Pass } else { Verdict::Inconclusive };
+        self.measurements.iter().map(Measurement::verdict).fold(floor, Verdict::max)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Case, Fault, FaultKind, Flag, Placement};
+
+    fn run(measurements: Vec<Measurement>) -> Run {
+        let state = RunState::from_outcomes(measurements.iter().map(|one| one.outcome));
+        Run { measurements, ..Run::new(RunInfo::new("r".into(), state, Origin::native(false))) }
+    }
+
+    #[test]
+    fn missing_data_never_passes() {
+        let ok = || Measurement::new("host-copy", Case::new(), Placement::default());
+        let skipped = ok().ended(Outcome::Skipped, "no GPU");
+        let optional = Measurement { flags: [Flag::Optional].into(), ..skipped.clone() };
+        let fault = Fault { kind: FaultKind::AgentLost, hosts: vec![], phase: None, log: None };
+        let lost = ok().faulted(fault, "lost");
+        let wrong = ok().ended(Outcome::WrongData, "offset 4");
+
+        assert_eq!(run(vec![ok(), optional.clone()]).verdict(), Verdict::Pass);
+        assert_eq!(run(vec![optional]).verdict(), Verdict::Inconclusive);
+        assert_eq!(run(vec![]).verdict(), Verdict::Inconclusive);
+        assert_eq!(run(vec![ok(), skipped.clone()]).verdict(), Verdict::Inconclusive);
+        assert_eq!(run(vec![skipped, lost.clone()]).verdict(), Verdict::Broken);
+        assert_eq!(run(vec![lost, wrong]).verdict(), Verdict::Finding);
+    }
+
+    #[test]
+    fn reads_the_smallest_document_and_writes_it_back() {
+        let document = serde_json::json!({
+            "format": 1, "id": "a", "state": "complete", "commit": "abc",
+            "origin": { "kind": "measured", "tool": "fabricbench" },
+            "hosts": [{ "name": "node01" }],
+            "measurements": [{
+                "benchmark": "all-reduce", "case": { "size_bytes": 1024, "ranks": 16 },
+                "placement": {}, "observed": {},
+                "outcome": "ok", "time_us": 5965.2, "samples_us": [5961.0, 5965.2, 5970.4],
+            }],
+        });
+        let run: Run = serde_json::from_value(document.clone()).unwrap();
+        assert_eq!(serde_json::to_value(&run).unwrap(), document);
+    }
+}

@@ -1,0 +1,115 @@
+//! The library settings that a request may give, and that a result may record.
+//!
+//! Both are allow-lists. NCCL has variables that load a library (`NCCL_NET_PLUGIN`) or write a file
+//! (`NCCL_DEBUG_FILE`), and environments hold secrets.
+
+use crate::{ParseError, text};
+
+/// Settings that only tune.
+pub const REQUESTABLE: &[&str] = &[
+    "NCCL_ALGO",
+    "NCCL_BUFFSIZE",
+    "NCCL_COLLNET_ENABLE",
+    "NCCL_CROSS_NIC",
+    "NCCL_CUMEM_ENABLE",
+    "NCCL_IB_ADAPTIVE_ROUTING",
+    "NCCL_IB_DISABLE",
+    "NCCL_IB_GID_INDEX",
+    "NCCL_IB_HCA",
+    "NCCL_IB_PCI_RELAXED_ORDERING",
+    "NCCL_IB_QPS_PER_CONNECTION",
+    "NCCL_IB_RETRY_CNT",
+    "NCCL_IB_SL",
+    "NCCL_IB_SPLIT_DATA_ON_QPS",
+    "NCCL_IB_TC",
+    "NCCL_IB_TIMEOUT",
+    "NCCL_MAX_CTAS",
+    "NCCL_MAX_NCHANNELS",
+    "NCCL_MIN_CTAS",
+    "NCCL_MIN_NCHANNELS",
+    "NCCL_MNNVL_ENABLE",
+    "NCCL_NET_GDR_LEVEL",
+    "NCCL_NET_GDR_READ",
+    "NCCL_NSOCKS_PERTHREAD",
+    "NCCL_NTHREADS",
+    "NCCL_NVLS_ENABLE",
+    "NCCL_P2P_DISABLE",
+    "NCCL_P2P_LEVEL",
+    "NCCL_P2P_NET_CHUNKSIZE",
+    "NCCL_PROTO",
+    "NCCL_PXN_DISABLE",
+    "NCCL_SHM_DISABLE",
+    "NCCL_SOCKET_FAMILY",
+    "NCCL_SOCKET_IFNAME",
+    "NCCL_SOCKET_NTHREADS",
+    "GLOO_SOCKET_IFNAME",
+    "NVSHMEM_SYMMETRIC_SIZE",
+];
+
+/// Settings that a site may have made and that bear on speed, but that no request may give.
+const RECORDED_ONLY: &[&str] = &[
+    "FI_EFA_USE_DEVICE_RDMA",
+    "FI_PROVIDER",
+    "NCCL_NET",
+    "NCCL_NET_PLUGIN",
+    "NCCL_TOPO_FILE",
+    "NCCL_TUNER_PLUGIN",
+    "UCX_NET_DEVICES",
+    "UCX_TLS",
+];
+
+const MAX_VALUE_LENGTH: usize = 256;
+
+/// Refuses a setting that a request may not give, or a value that no such setting takes.
+pub fn check(name: &str, value: &str) -> Result<(), ParseError> {
+    if !REQUESTABLE.contains(&name) {
+        let hint = text::nearest(name, REQUESTABLE.iter().copied())
+            .map(|known| format!(" (the nearest that it may give is {known})"))
+            .unwrap_or_default();
+        return Err(ParseError(format!(
+            "a request may not give the setting `{name}`{hint}: set it in the agent's environment"
+        )));
+    }
+    let plain = |c: char| c.is_ascii_alphanumeric() || "_,.:;^=-".contains(c);
+    if value.is_empty() || value.len() > MAX_VALUE_LENGTH || !value.chars().all(plain) {
+        return Err(ParseError(format!(
+            "{name} cannot be `{value}`: give 1 to {MAX_VALUE_LENGTH} letters, digits and _,.:;^=-"
+        )));
+    }
+    Ok(())
+}
+
+/// Whether a variable of someone's environment may be kept with a result.
+pub fn is_recordable(name: &str) -> bool {
+    REQUESTABLE.contains(&name) || RECORDED_ONLY.contains(&name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_that_loads_or_writes_passes() {
+        for name in [
+            "LD_PRELOAD",
+            "NCCL_NET_PLUGIN",
+            "NCCL_TUNER_PLUGIN",
+            "NCCL_PROFILER_PLUGIN",
+            "NCCL_DEBUG_FILE",
+            "NCCL_TOPO_DUMP_FILE",
+            "NCCL_GRAPH_DUMP_FILE",
+            "NCCL_CONF_FILE",
+        ] {
+            assert!(check(name, "x").is_err(), "{name}");
+        }
+        assert!(check("NCCL_ALGO", "/tmp/x").is_err());
+        assert_eq!(check("NCCL_IB_HCA", "=mlx5_0:1,mlx5_1"), Ok(()));
+    }
+
+    #[test]
+    fn secrets_are_not_recorded() {
+        assert!(is_recordable("NCCL_NET_PLUGIN"));
+        assert!(!is_recordable("AWS_SECRET_ACCESS_KEY"));
+        assert!(!is_recordable("NCCL_API_TOKEN"));
+    }
+}

@@ -1,0 +1,83 @@
+//! What an agent and its workers say to each other, as one JSON value a line.
+//!
+//! A worker is the product's own binary, started with [`SUBCOMMAND`]. It reads [`ToWorker`] on its
+//! standard input and exits when that closes. It writes [`FromWorker`] to [`REPORT_FD`], because
+//! vendor libraries write to standard output.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Catalog, Inventory, Measurement, Phase, Task};
+
+pub const SUBCOMMAND: &str = "worker";
+pub const REPORT_FD: i32 = 3;
+/// How often a worker that is not frozen sends [`FromWorker::Alive`].
+pub const HEARTBEAT: Duration = Duration::from_secs(1);
+
+/// What the agent's operator declared. It never comes from a request, and never leaves the host.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct HostSetup {
+    pub environments: BTreeMap<String, PathBuf>,
+    /// By name. The first is the default.
+    pub scratch: Vec<(String, PathBuf)>,
+    /// Where workers may keep compiled kernels.
+    pub cache: Option<PathBuf>,
+    /// Measure a model in place of the hardware: a built-in host's name, or a TOML file's path.
+    pub simulate: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ToWorker {
+    /// As the first message: answer with [`FromWorker::Surveyed`] and exit.
+    Survey { host_name: String, setup: HostSetup },
+    /// As the first message: measure the task's cases, in order, as this rank.
+    Measure { task: Box<Task>, rank: u32, setup: HostSetup },
+    /// Every rank has sent this round of [`FromWorker::Exchange`]. The payloads that are not
+    /// empty, by rank.
+    Gathered { round: u32, payloads: Vec<(u32, String)> },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FromWorker {
+    Surveyed(Box<Survey>),
+    Alive,
+    /// Sent by every rank as it enters a phase of the case with this index. Start-up and
+    /// rendezvous belong to the first case that needs them.
+    Progress {
+        index: u32,
+        phase: Phase,
+    },
+    /// Waits for [`ToWorker::Gathered`]. Rounds count from zero in each attempt at a task.
+    Exchange {
+        round: u32,
+        payload: String,
+    },
+    /// Sent by rank 0 alone, once for each case, whatever the outcome.
+    Measured {
+        index: u32,
+        measurement: Box<Measurement>,
+    },
+    /// This rank cannot go on, and exits. The case in progress fails with this reason, and new
+    /// workers may try the rest. `waiting` says that it only saw another rank fail.
+    Broken {
+        reason: String,
+        waiting: bool,
+    },
+    /// Rank 0 has reported a case that left the workers unusable, and exits. New workers take the
+    /// rest; no further case fails.
+    Spent,
+    /// Every case is done, and the worker exits.
+    Finished,
+}
+
+/// What a host has, and what its release can measure.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Survey {
+    pub inventory: Inventory,
+    pub catalog: Catalog,
+}

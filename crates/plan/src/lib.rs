@@ -1,0 +1,1 @@
+//! Turns a spec into the tasks that hosts run.

@@ -1,0 +1,1 @@
+//! The gRPC protocol between agents and the controller.

@@ -1,0 +1,1 @@
+//! Keeps runs, hosts and tokens in SQLite or Postgres.
