@@ -1,0 +1,4 @@
+//! End-to-end tests of the binary. They share one test program, since each costs a link.
+
+#[path = "../common/mod.rs"]
+mod common;
