@@ -15,6 +15,7 @@ pub mod inventory;
 pub mod measurement;
 pub mod observed;
 pub mod placement;
+pub mod progress;
 pub mod run;
 pub mod settings;
 pub mod spec;
