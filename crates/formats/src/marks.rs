@@ -1,0 +1,19 @@
+//! Comment lines that carry, through another tool's format, what that format has no field for.
+
+use fabricbench_model::{Flag, Measurement};
+
+/// The flags that a figure must never be shown without, each with its line.
+pub const FLAGS: [(Flag, &str); 2] = [
+    (Flag::Simulated, "# fabricbench: simulated, no hardware was measured"),
+    (Flag::SharedGpu, "# fabricbench: shared-gpu, several ranks or contexts used one GPU"),
+];
+
+/// Heads FlexGen's lines, whose figures are otherwise taken to have that script's unit and bias.
+pub const TRUE_FIGURES: &str = "# fabricbench: unbiased figures, GB is 10^9 bytes";
+/// Heads FlexGen's lines if they came from that script: they keep its bias, but not its unit.
+pub const DECIMAL_UNIT: &str = "# fabricbench: biased figures, GB is 10^9 bytes";
+
+/// The entries of [`FLAGS`] that apply to any of these measurements.
+pub fn of<'a>(measurements: &'a [&Measurement]) -> impl Iterator<Item = (Flag, &'static str)> + 'a {
+    FLAGS.into_iter().filter(|(flag, _)| measurements.iter().any(|one| one.has(*flag)))
+}

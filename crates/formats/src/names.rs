@@ -1,0 +1,110 @@
+//! What other tools call our cases. Each table serves a reader and a writer.
+
+use fabricbench_model::case::{DiskMode, Memory, Pattern};
+use fabricbench_model::collective::Collective;
+
+pub const HOST_TO_DEVICE: &str = "host-to-device";
+pub const DEVICE_TO_HOST: &str = "device-to-host";
+pub const DEVICE_COPY: &str = "device-copy";
+pub const HOST_COPY: &str = "host-copy";
+pub const DISK_READ: &str = "disk-read";
+pub const DISK_WRITE: &str = "disk-write";
+pub const PEER_COPY: &str = "peer-copy";
+pub const PEER_PATTERN: &str = "peer-pattern";
+
+/// Keys of a graph benchmark's case.
+pub const GRAPH: &str = "graph";
+pub const WIDTH: &str = "width";
+pub const KERNEL: &str = "kernel";
+
+/// The observed count of elements that failed verification.
+pub const WRONG_ELEMENTS: &str = "wrong_elements";
+
+pub const DEEPSPEED_ARMS: [(&str, Memory); 3] = [
+    ("torch", Memory::Pinned),
+    ("native-unregistered", Memory::Locked),
+    ("native-registered", Memory::Registered),
+];
+
+/// In the order in which the script prints them.
+pub const FLEXGEN_LINKS: [(&str, &str); 6] = [
+    ("gpu-to-cpu", DEVICE_TO_HOST),
+    ("cpu-to-gpu", HOST_TO_DEVICE),
+    ("gpu-to-gpu", DEVICE_COPY),
+    ("cpu-to-cpu", HOST_COPY),
+    ("disk-to-cpu", DISK_READ),
+    ("cpu-to-disk", DISK_WRITE),
+];
+
+/// What we add to FlexGen's lines for disks, since the script has only the mapped mode.
+pub const FLEXGEN_DISK_NOTES: [(&str, DiskMode); 2] =
+    [("(direct I/O)", DiskMode::Direct), ("(page cache)", DiskMode::Mapped)];
+
+/// In the order in which the script prints them.
+pub const TUTEL_COLLECTIVES: [(&str, Collective); 4] = [
+    ("AllToAll", Collective::AllToAll),
+    ("AllReduce", Collective::AllReduce),
+    ("AllGather", Collective::AllGather),
+    ("ReduceScatter", Collective::ReduceScatter),
+];
+
+/// Each program's name, less `_perf`.
+pub const NCCL_TESTS_PROGRAMS: [(&str, Collective); 9] = [
+    ("all_reduce", Collective::AllReduce),
+    ("all_gather", Collective::AllGather),
+    ("reduce_scatter", Collective::ReduceScatter),
+    ("alltoall", Collective::AllToAll),
+    ("broadcast", Collective::Broadcast),
+    ("reduce", Collective::Reduce),
+    ("gather", Collective::Gather),
+    ("scatter", Collective::Scatter),
+    ("sendrecv", Collective::SendRecv),
+];
+
+pub const DGRAPH_OPERATIONS: [(&str, &str); 2] =
+    [("gather", "graph-gather"), ("scatter", "graph-scatter")];
+
+pub const P2P_MATRIX_COLUMNS: [&str; 9] = [
+    "size_bytes",
+    "src",
+    "dst",
+    "cycle",
+    "iterations",
+    "peer_access",
+    "time_us",
+    "bandwidth_GBs",
+    "correct",
+];
+
+pub const P2P_CONCURRENCY_COLUMNS: [&str; 8] = [
+    "pattern",
+    "edges",
+    "size_bytes_per_edge",
+    "cycle",
+    "iterations",
+    "time_us_per_iteration",
+    "aggregate_bandwidth_GBs",
+    "correct",
+];
+
+/// The script's five names, and names in their style for the other patterns.
+pub fn p2p_pattern(pattern: Pattern, edges: u64) -> String {
+    match pattern {
+        Pattern::Single => "single_0_to_1".into(),
+        Pattern::Bidirectional => "bidirectional_0_1".into(),
+        Pattern::Pairs => "disjoint_pairs".into(),
+        Pattern::Ring => format!("ring_{edges}_edges"),
+        Pattern::FanIn => "fanin_to_0".into(),
+        Pattern::FanOut => "fanout_from_0".into(),
+        Pattern::AllToAll => "all_to_all".into(),
+        Pattern::Edges => format!("listed_{edges}_edges"),
+    }
+}
+
+/// The other tool's word for one of ours.
+pub fn theirs<T: PartialEq>(table: &[(&'static str, T)], ours: T) -> Option<&'static str> {
+    table.iter().find(|entry| entry.1 == ours).map(|entry| entry.0)
+}
+
+/// What the P2P script prints last if a copy gave wrong data.
+pub const P2P_FAILURE: &str = "copy correctness validation failed";

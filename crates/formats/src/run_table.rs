@@ -1,0 +1,59 @@
+//! The columns and cells of a run's CSV form, which its writer and its reader share.
+//!
+//! An apostrophe in front of a cell says that the rest is text. Spreadsheets do not evaluate such
+//! a cell, and the reader does not take it for a number, a boolean or an absent value.
+
+use std::borrow::Cow;
+
+use fabricbench_model::Value;
+
+/// The columns in front of those for the case and for what was observed.
+pub const LEADING: [&str; 13] = [
+    "run_id",
+    "origin",
+    "benchmark",
+    "size_bytes",
+    "hosts",
+    "slots",
+    "outcome",
+    "time_us",
+    "p95_us",
+    "bandwidth_gbs",
+    "bus_bandwidth_gbs",
+    "flags",
+    "reason",
+];
+/// The columns behind them. All but the first hold JSON; `run` is filled in the first row alone.
+pub const TRAILING: [&str; 5] = ["samples_us", "placement", "parts", "fault", "run"];
+pub const CASE_PREFIX: &str = "case.";
+pub const OBSERVED_PREFIX: &str = "observed.";
+
+/// Text for a CSV cell, with an apostrophe in front if a spreadsheet could take it for a formula.
+pub fn spreadsheet_text(text: &str) -> Cow<'_, str> {
+    let risky = |c: char| "=+-@'＝＋－＠".contains(c) || c.is_whitespace() || c.is_control();
+    if text.starts_with(risky) { format!("'{text}").into() } else { text.into() }
+}
+
+/// The cell that [`value_of`] reads back as exactly this value.
+pub fn cell_of(value: &Value) -> String {
+    match value {
+        Value::Float(number) => format!("{number:?}"),
+        Value::Text(text) if value_of(text).as_ref() == Some(value) => {
+            spreadsheet_text(text).into_owned()
+        }
+        Value::Text(text) => format!("'{text}"),
+        other => other.to_string(),
+    }
+}
+
+/// An empty cell has no value. Spreadsheets write booleans in capitals.
+pub fn value_of(cell: &str) -> Option<Value> {
+    if let Some(text) = cell.strip_prefix('\'') {
+        return Some(text.into());
+    }
+    let cell = cell.trim();
+    let flag = cell.to_ascii_lowercase().parse().map(Value::Bool).ok();
+    let whole = || cell.parse().map(Value::Int).ok();
+    let real = || cell.parse().ok().filter(|number: &f64| number.is_finite()).map(Value::Float);
+    (!cell.is_empty()).then(|| flag.or_else(whole).or_else(real).unwrap_or_else(|| cell.into()))
+}

@@ -1,0 +1,94 @@
+//! A run as one table: the figures in plain columns, and the rest as JSON so that nothing is lost.
+
+use std::collections::BTreeSet;
+use std::io;
+
+use fabricbench_model::{Fields, Measurement, Run, case, hostlist, is_default};
+use serde::Serialize;
+
+use crate::run_table::{
+    CASE_PREFIX, LEADING, OBSERVED_PREFIX, TRAILING, cell_of, spreadsheet_text,
+};
+
+/// The keys that have a column each.
+struct Keys<'a> {
+    case: BTreeSet<&'a str>,
+    observed: BTreeSet<&'a str>,
+}
+
+pub fn write(run: &Run) -> io::Result<String> {
+    let keys = Keys::of(run);
+    let header = keys.header();
+    let mut table = csv::Writer::from_writer(Vec::new());
+    table.write_record(&header)?;
+
+    let (info, spec, hosts) = (run.info.clone(), run.spec.clone(), run.hosts.clone());
+    let mut envelope = serde_json::to_string(&Run { spec, hosts, ..Run::new(info) })?;
+    let measurements = run.measurements.iter().map(Some);
+    for one in measurements.chain(run.measurements.is_empty().then_some(None)) {
+        let mut row = vec![text(run.info.id.as_str()), run.info.origin.kind.to_string()];
+        if let Some(one) = one {
+            row.extend(leading_cells(one));
+            row.extend(field_cells(&keys.case, &one.case));
+            row.extend(field_cells(&keys.observed, &one.observed));
+            row.extend(trailing_cells(one)?);
+        }
+        row.resize(header.len() - 1, String::new());
+        row.push(std::mem::take(&mut envelope));
+        table.write_record(&row)?;
+    }
+    let bytes = table.into_inner().map_err(csv::IntoInnerError::into_error)?;
+    String::from_utf8(bytes).map_err(io::Error::other)
+}
+
+impl<'a> Keys<'a> {
+    fn of(run: &'a Run) -> Self {
+        let keys = |part: fn(&Measurement) -> &Fields| -> BTreeSet<&str> {
+            run.measurements.iter().flat_map(|one| part(one).iter()).map(|(key, _)| key).collect()
+        };
+        let mut case = keys(|one| &one.case);
+        case.remove(case::SIZE_BYTES);
+        Self { case, observed: keys(|one| &one.observed) }
+    }
+
+    fn header(&self) -> Vec<String> {
+        let case = self.case.iter().map(|key| format!("{CASE_PREFIX}{key}"));
+        let observed = self.observed.iter().map(|key| format!("{OBSERVED_PREFIX}{key}"));
+        let leading = LEADING.into_iter().map(String::from);
+        leading.chain(case).chain(observed).chain(TRAILING.map(String::from)).collect()
+    }
+}
+
+fn text(text: &str) -> String {
+    spreadsheet_text(text).into_owned()
+}
+
+fn leading_cells(one: &Measurement) -> [String; 11] {
+    let figure = |figure: Option<f64>| figure.map(|figure| figure.to_string()).unwrap_or_default();
+    let flags: Vec<&str> = one.flags.iter().map(|flag| flag.as_str()).collect();
+    [
+        cell_of(&one.benchmark.as_str().into()),
+        one.case.get(case::SIZE_BYTES).map(cell_of).unwrap_or_default(),
+        text(&hostlist::compress(&one.placement.hosts)),
+        text(&one.placement.slots()),
+        one.outcome.to_string(),
+        figure(one.time_us.map(|time| time.0)),
+        figure(one.p95_us.map(|time| time.0)),
+        figure(one.bandwidth_gbs.map(|rate| rate.0)),
+        figure(one.bus_bandwidth_gbs.map(|rate| rate.0)),
+        flags.join(" "),
+        one.reason.as_deref().map(|reason| cell_of(&reason.into())).unwrap_or_default(),
+    ]
+}
+
+fn field_cells(keys: &BTreeSet<&str>, fields: &Fields) -> Vec<String> {
+    keys.iter().map(|key| fields.get(key).map(cell_of).unwrap_or_default()).collect()
+}
+
+fn trailing_cells(one: &Measurement) -> io::Result<[String; 4]> {
+    fn json<T: Serialize + Default + PartialEq>(value: &T) -> io::Result<String> {
+        Ok(if is_default(value) { String::new() } else { serde_json::to_string(value)? })
+    }
+    let samples: Vec<String> = one.samples_us.iter().map(|time| time.0.to_string()).collect();
+    Ok([text(&samples.join(" ")), json(&one.placement)?, json(&one.parts)?, json(&one.fault)?])
+}
