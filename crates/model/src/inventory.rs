@@ -74,6 +74,23 @@ pub mod system {
     /// Whether a kernel module for GPUDirect RDMA is loaded.
     pub const PEER_MEMORY_MODULE: &str = "peer_memory_module";
     pub const VIRTUAL_MACHINE: &str = "virtual_machine";
+    pub const CONTAINER: &str = "container";
+    /// How many NVIDIA GPUs the PCI bus shows, whether or not workers may use them.
+    pub const PCI_GPUS: &str = "pci_gpus";
+    /// Whether NVIDIA's open kernel module is loaded. It offers GPUDirect RDMA through DMA-BUF.
+    pub const OPEN_KERNEL_MODULE: &str = "open_kernel_module";
+    /// On a host with RDMA NICs: whether `libibverbs` is installed.
+    pub const VERBS_LIBRARY: &str = "verbs_library";
+    /// On a host with RDMA NICs: whether their device files are there.
+    pub const VERBS_DEVICES: &str = "verbs_devices";
+    /// The site's settings that can turn a fast path off. Each stands under its own name.
+    pub const PATH_SETTINGS: [&str; 5] = [
+        "NCCL_IB_DISABLE",
+        "NCCL_NET",
+        "NCCL_NET_GDR_LEVEL",
+        "NCCL_P2P_DISABLE",
+        "NCCL_SHM_DISABLE",
+    ];
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
