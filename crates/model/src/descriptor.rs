@@ -57,6 +57,9 @@ pub struct Variant {
     pub libraries: Vec<String>,
     /// A rate that is typical of it, for estimating how long a run takes.
     pub typical_gbs: f64,
+    /// Default sizes that would give each rank less than this are left out.
+    #[serde(default)]
+    pub least_bytes_per_rank: u64,
 }
 
 impl Variant {
@@ -68,6 +71,7 @@ impl Variant {
             needs_scratch: false,
             libraries: Vec::new(),
             typical_gbs,
+            least_bytes_per_rank: 0,
         }
     }
 
@@ -99,7 +103,8 @@ pub enum Scope {
     GpuRanks { min: u32 },
     /// Like `GpuRanks`, with no GPUs.
     CpuRanks { min: u32 },
-    /// Once for each ordered pair of hosts that the groups give, with a rank on each.
+    /// Once for each ordered pair of hosts that the groups give, with a rank on each. Both orders
+    /// share a task. The groups are pairs by default; `each` pairs a host with itself.
     HostPairs,
     /// The combination makes no sense. A sweep leaves it out; asked for alone, it is refused.
     Invalid { reason: String },
@@ -112,6 +117,9 @@ pub struct Parameter {
     pub kind: ParameterKind,
     /// Swept if the spec gives no value. If empty, the parameter is absent unless given.
     pub defaults: Vec<Value>,
+    /// The default where no chosen host has a GPU, if the libraries for it are at hand.
+    #[serde(default)]
+    pub without_gpus: Option<Value>,
     /// It applies only to cases that meet one of these conditions, or to all if there are none.
     /// Conditions name earlier parameters.
     pub only_when: Vec<Case>,
@@ -157,6 +165,7 @@ impl Parameter {
             help: help.to_owned(),
             kind,
             defaults: Vec::new(),
+            without_gpus: None,
             only_when: Vec::new(),
             control: false,
             in_older_results: None,

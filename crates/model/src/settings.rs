@@ -3,6 +3,7 @@
 //! Both are allow-lists. NCCL has variables that load a library (`NCCL_NET_PLUGIN`) or write a file
 //! (`NCCL_DEBUG_FILE`), and environments hold secrets.
 
+use crate::inventory::version;
 use crate::{ParseError, text};
 
 /// Settings that only tune.
@@ -77,6 +78,15 @@ pub fn check(name: &str, value: &str) -> Result<(), ParseError> {
         )));
     }
     Ok(())
+}
+
+/// The library that reads a requestable setting, by its key in [`version`].
+pub fn library(name: &str) -> &'static str {
+    match name.split('_').next() {
+        Some("GLOO") => version::PYTORCH,
+        Some("NVSHMEM") => version::NVSHMEM,
+        _ => version::NCCL,
+    }
 }
 
 /// Whether a variable of someone's environment may be kept with a result.

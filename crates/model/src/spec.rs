@@ -85,7 +85,7 @@ pub struct Options {
     /// By default one for each GPU, or one on CPUs.
     #[serde(skip_serializing_if = "is_default")]
     pub ranks_per_host: Option<u32>,
-    /// Names of the agents' environments. By default, the system's libraries.
+    /// Names of the agents' environments. By default, or as `system`, the system's libraries.
     #[serde(skip_serializing_if = "is_default")]
     pub environments: Vec<String>,
     /// Names of the agents' scratch folders. By default, each agent's first.
@@ -181,7 +181,8 @@ pub enum Grouping {
     Pairs,
     /// Every pair, in rounds.
     AllPairs,
-    /// Neighbours in the host list, this many at a time.
+    /// Neighbours in the host list, this many at a time. Hosts that are left over run afterwards,
+    /// with the hosts before them.
     Of(u32),
     /// The same GPU index on every host.
     Rails,

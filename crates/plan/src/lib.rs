@@ -1,1 +1,57 @@
-//! Turns a spec into the tasks that hosts run.
+//! Turns a spec into the tasks that hosts run. It works from the hosts' catalogs and inventories
+//! alone, does no I/O, and takes time in proportion to the plan that it returns.
+//!
+//! Presets unfold into steps. A step's parameters multiply into curves, each curve is placed at
+//! the sites that its scope gives, and the schedule gathers the cases into tasks and stages.
+
+mod caveats;
+mod checks;
+mod estimate;
+mod gpus;
+mod groups;
+mod hosts;
+mod limits;
+mod planner;
+mod schedule;
+mod sites;
+mod steps;
+mod sweep;
+
+use fabricbench_model::{Host, Plan, Spec, text};
+
+pub use hosts::select_hosts;
+pub use limits::MAX_CASES;
+
+/// A spec that cannot be run as it stands.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct PlanError {
+    /// The spec's field at fault, such as `sizes`, `parameters.memory` or `sampling.samples`.
+    pub field: String,
+    /// The cause and the remedy.
+    pub message: String,
+}
+
+impl PlanError {
+    fn new(field: impl Into<String>, message: impl ToString) -> Self {
+        Self { field: field.into(), message: message.to_string() }
+    }
+}
+
+/// Plans `spec` on those of the `online` hosts that it selects.
+pub fn plan(spec: &Spec, online: &[Host]) -> Result<Plan, PlanError> {
+    limits::check_spec(spec)?;
+    let hosts = select_hosts(&spec.hosts, online)?;
+    let requests = steps::unfold(spec, &hosts)?;
+    planner::plan(spec, &hosts, &requests)
+}
+
+/// The remedy for an unknown name: the nearest known one, or else all of them.
+fn suggest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let known: std::collections::BTreeSet<&str> = known.into_iter().collect();
+    match text::nearest(typed, known.iter().copied()) {
+        Some(nearest) => format!("did you mean `{nearest}`?"),
+        None if known.is_empty() => "there are none".to_owned(),
+        None => format!("choose from {}", Vec::from_iter(known).join(", ")),
+    }
+}

@@ -1,0 +1,109 @@
+//! Checks of what a spec names against what the hosts and benchmarks have.
+
+use std::collections::BTreeSet;
+
+use fabricbench_model::edges::{self, End};
+use fabricbench_model::text::counted;
+use fabricbench_model::{Host, ParameterKind, Spec};
+
+use crate::gpus::{Lack, LackKind};
+use crate::sites::{Site, Work};
+use crate::steps::Request;
+use crate::sweep::{self, Curve, SYSTEM};
+use crate::{PlanError, suggest};
+
+/// Refuses a curve whose environment, table or edges exist nowhere.
+pub fn curve(spec: &Spec, curve: &Curve, hosts: &[&Host], sites: &[Site]) -> Result<(), PlanError> {
+    if let Some(name) = &curve.environment
+        && !hosts.iter().any(|host| declares(host, name))
+    {
+        let declared = hosts.iter().flat_map(|host| &host.inventory.environments);
+        let remedy = suggest(name, declared.map(|one| &*one.name).chain([SYSTEM]));
+        return Err(PlanError::new(
+            "environments",
+            format!(
+                "no chosen host declared the environment `{name}` (--env {name}=PATH): {remedy}"
+            ),
+        ));
+    }
+    for (parameter, name) in curve.texts_of(ParameterKind::Table) {
+        if !spec.tables.contains_key(name) {
+            let message = format!("the spec holds no table `{name}`: upload one under that name");
+            return Err(PlanError::new(format!("parameters.{parameter}"), message));
+        }
+    }
+    let most = sites.iter().filter_map(|site| site.work.as_ref().ok()).map(gpu_count).max();
+    match (highest_edge_end(curve), most) {
+        (Some((parameter, end)), Some(most)) if end >= most => Err(PlanError::new(
+            format!("parameters.{parameter}"),
+            format!("{}: edges count its entries from 0", beyond_devices(end, most)),
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// What keeps a curve from a site where others of its scope can run.
+pub fn lack<'a>(curve: &Curve, hosts: &[&'a Host], work: &Work) -> Option<Lack<'a>> {
+    let of_host = |host: &&'a Host| {
+        let reason = match (&curve.environment, highest_edge_end(curve)) {
+            _ if !curve.is_known_to(host) => {
+                "its release of fabricbench cannot run this case: upgrade the agent".to_owned()
+            }
+            (Some(name), _) if !declares(host, name) => {
+                format!("no environment `{name}`: start the agent with --env {name}=PATH")
+            }
+            (_, Some((_, end))) if end >= gpu_count(work) => beyond_devices(end, gpu_count(work)),
+            _ => return None,
+        };
+        Some(Lack::new(LackKind::Named, host, reason))
+    };
+    Lack::gravest(hosts.iter().filter_map(of_host).collect())
+}
+
+/// Refuses a parameter that the user gave and that reached no case. `applied` names those that did.
+pub fn all_applied(
+    spec: &Spec,
+    requests: &[Request],
+    applied: &BTreeSet<String>,
+) -> Result<(), PlanError> {
+    let options = spec.steps.iter().map(|step| &step.options).chain([&spec.options]);
+    let given = options.flat_map(|options| &options.parameters);
+    let mut idle = given.filter(|(name, values)| !values.is_empty() && !applied.contains(*name));
+    let steps = || requests.iter().flat_map(|request| &request.steps);
+    match idle.find_map(|(name, _)| steps().find_map(|step| step.descriptor.parameter(name))) {
+        Some(parameter) => Err(PlanError::new(
+            format!("parameters.{}", parameter.name),
+            format!(
+                "`{}` would change nothing: it applies only with {}",
+                parameter.name,
+                sweep::conditions(parameter)
+            ),
+        )),
+        None => Ok(()),
+    }
+}
+
+fn declares(host: &Host, environment: &str) -> bool {
+    host.inventory.environments.iter().any(|one| one.name == environment)
+}
+
+fn gpu_count(work: &Work) -> usize {
+    work.placements.first().map_or(0, |placement| placement.gpus.len())
+}
+
+fn beyond_devices(end: usize, count: usize) -> String {
+    format!("an edge names GPU {end}, but the device list has {}", counted(count, "GPU"))
+}
+
+fn highest_edge_end<'c>(curve: &'c Curve) -> Option<(&'c str, usize)> {
+    let lists = curve.texts_of(ParameterKind::Edges);
+    let ends = lists.flat_map(|(parameter, text)| {
+        let edges = edges::parse(text).unwrap_or_default();
+        edges.into_iter().flat_map(|edge| [edge.from, edge.to]).map(move |end| (parameter, end))
+    });
+    let positions = ends.filter_map(|(parameter, end)| match end {
+        End::Gpu(position) => Some((parameter, position)),
+        End::Host => None,
+    });
+    positions.max_by_key(|(_, position)| *position)
+}

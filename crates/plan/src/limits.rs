@@ -1,0 +1,100 @@
+//! The bounds on a spec that hold whatever the hosts are.
+
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+
+use fabricbench_model::units::MAX_SIZES;
+use fabricbench_model::{Bytes, Options, Sampling, Spec, settings};
+
+use crate::PlanError;
+
+/// The most cases in one run: enough for every ordered pair of 1,024 hosts.
+pub const MAX_CASES: usize = 1 << 20;
+/// Each case lists its ranks, so wide cases count for more.
+pub const MAX_CASE_RANKS: usize = 1 << 24;
+/// The most combinations of parameters, or of settings, in one step.
+pub const MAX_COMBINATIONS: usize = 1 << 14;
+const MAX_STEPS: usize = 4096;
+const MAX_DEVICES: usize = 64;
+const MAX_RANKS_PER_HOST: u32 = 256;
+const MONTH_S: u64 = 31 * 24 * 3600;
+
+pub fn too_many_cases() -> PlanError {
+    PlanError::new(
+        "benchmarks",
+        format!(
+            "the sweep is too large for one run, which holds {MAX_CASES} cases, or fewer if they \
+             span many ranks: give fewer sizes, values or hosts"
+        ),
+    )
+}
+
+pub fn check_spec(spec: &Spec) -> Result<(), PlanError> {
+    match spec.benchmarks.len() + spec.steps.len() {
+        0 => {
+            return Err(PlanError::new("benchmarks", "name a benchmark or a preset, such as quick"));
+        }
+        steps => within("steps", Some(steps), 1..=MAX_STEPS)?,
+    }
+    within("queue_timeout_s", spec.queue_timeout_s, 0..=MONTH_S)?;
+    within("case_timeout_s", spec.case_timeout_s, 1..=MONTH_S)?;
+    for (name, table) in &spec.tables {
+        if table.values.is_empty() || !table.values.len().is_multiple_of(table.columns as usize) {
+            return Err(PlanError::new(
+                format!("tables.{name}"),
+                format!("the table `{name}` must hold whole rows, and at least one"),
+            ));
+        }
+    }
+    check_options(&spec.options)?;
+    spec.steps.iter().try_for_each(|step| check_options(&step.options))
+}
+
+fn check_options(options: &Options) -> Result<(), PlanError> {
+    if options.sizes.contains(&Bytes(0)) {
+        return Err(PlanError::new("sizes", "a size of zero moves no data: give at least 1 byte"));
+    }
+    within("sizes", options.sizes.iter().copied().max(), Bytes(1)..=Bytes::MAX)?;
+    at_most("sizes", options.sizes.len(), MAX_SIZES)?;
+    at_most("devices", options.devices.len(), MAX_DEVICES)?;
+    at_most("groups", options.groups.len(), MAX_STEPS)?;
+    at_most("environments", options.environments.len(), MAX_DEVICES)?;
+    at_most("scratch", options.scratch.len(), MAX_DEVICES)?;
+    within("ranks_per_host", options.ranks_per_host, 1..=MAX_RANKS_PER_HOST)?;
+    for (name, values) in &options.settings {
+        let refuse = |error| PlanError::new(format!("settings.{name}"), error);
+        let values = if values.is_empty() { &[String::new()] } else { values.as_slice() };
+        values.iter().try_for_each(|value| settings::check(name, value)).map_err(refuse)?;
+    }
+    check_sampling(options.sampling)
+}
+
+fn check_sampling(sampling: Sampling) -> Result<(), PlanError> {
+    within("sampling.warmup", sampling.warmup, 0..=1_000_000)?;
+    within("sampling.iterations", sampling.iterations, 1..=1_000_000)?;
+    within("sampling.samples", sampling.samples, 1..=100_000)?;
+    within("sampling.precision", sampling.precision, 0.0001..=1.0)?;
+    within("sampling.budget_ms", sampling.budget_ms, 1..=3_600_000)?;
+    within("sampling.duration_s", sampling.duration_s, 1..=MONTH_S)
+}
+
+fn within<T: PartialOrd + Display>(
+    field: &str,
+    value: Option<T>,
+    range: RangeInclusive<T>,
+) -> Result<(), PlanError> {
+    match value {
+        Some(value) if !range.contains(&value) => {
+            let (min, max) = range.into_inner();
+            Err(PlanError::new(field, format!("{field} cannot be {value}: give {min} to {max}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn at_most(field: &str, count: usize, max: usize) -> Result<(), PlanError> {
+    if count <= max {
+        return Ok(());
+    }
+    Err(PlanError::new(field, format!("{field} lists {count} entries: give at most {max}")))
+}

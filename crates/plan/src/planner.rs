@@ -1,0 +1,294 @@
+//! Walks the steps, and turns each curve at each site into cases to run or settled outcomes.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use fabricbench_model::{
+    Bytes, Case, Fault, FaultKind, Fields, Flag, Host, HostId, Measurement, Need, Outcome, Phase,
+    Placement, Plan, PlannedCase, Scope, Spec, case,
+};
+
+use crate::caveats::Caveats;
+use crate::gpus::{self, Lack, LackKind, Sharing};
+use crate::limits::{MAX_CASE_RANKS, MAX_CASES, too_many_cases};
+use crate::schedule::Schedule;
+use crate::sites::{self, Groupings, Site, Work};
+use crate::steps::{Request, Step};
+use crate::sweep::{self, Curve};
+use crate::{PlanError, checks, hosts};
+
+pub fn plan<'a>(
+    spec: &'a Spec,
+    hosts: &'a [&'a Host],
+    requests: &[Request<'a>],
+) -> Result<Plan, PlanError> {
+    let mut planner = Planner {
+        spec,
+        hosts,
+        sharing: Sharing::among(hosts),
+        groupings: Groupings::default(),
+        schedule: Schedule::new(spec),
+        caveats: Caveats::default(),
+        planned: HashMap::new(),
+        applied: BTreeSet::new(),
+        used: HashSet::new(),
+        load: Load::default(),
+    };
+    for request in requests {
+        planner.planned.clear();
+        request.steps.iter().try_for_each(|step| planner.step(step))?;
+    }
+    checks::all_applied(spec, requests, &planner.applied)?;
+    Ok(planner.finish())
+}
+
+struct Planner<'a> {
+    spec: &'a Spec,
+    hosts: &'a [&'a Host],
+    sharing: Sharing<'a>,
+    groupings: Groupings,
+    schedule: Schedule<'a>,
+    caveats: Caveats<'a>,
+    /// The sizes that the current benchmark or preset already holds, so that repeats collapse.
+    planned: HashMap<(&'a str, Case, Fields, Placement), HashSet<Option<Bytes>>>,
+    /// The parameters that have reached a case.
+    applied: BTreeSet<String>,
+    /// The hosts that have a case.
+    used: HashSet<&'a HostId>,
+    load: Load,
+}
+
+/// An upper bound on the plan's size, which is checked before a step's cases are made.
+#[derive(Default)]
+struct Load {
+    cases: usize,
+    ranks: usize,
+}
+
+impl Load {
+    fn add(&mut self, sites: &[Site], sizes: usize) -> Result<(), PlanError> {
+        for site in sites {
+            let (placements, ranks) = match &site.work {
+                Ok(work) => (work.placements.len(), work.ranks.len()),
+                Err(_) => (1, site.hosts.len()),
+            };
+            self.cases += placements * sizes;
+            self.ranks += placements * sizes * ranks;
+        }
+        if self.cases > MAX_CASES || self.ranks > MAX_CASE_RANKS {
+            return Err(too_many_cases());
+        }
+        Ok(())
+    }
+}
+
+impl<'a> Planner<'a> {
+    fn step(&mut self, step: &Step<'a>) -> Result<(), PlanError> {
+        gpus::check_devices(step, self.hosts)?;
+        if step.new_process {
+            self.schedule.start_new_workers();
+        }
+        let (curves, sizes) = (self.curves(step)?, step.sizes());
+        let variants = &step.descriptor.variants;
+        let position =
+            |curve: &Curve| variants.iter().take_while(|one| *one != curve.variant).count();
+        let mut sites: Vec<Option<Vec<Site>>> = variants.iter().map(|_| None).collect();
+        for curve in &curves {
+            let sites = match &mut sites[position(curve)] {
+                Some(sites) => sites,
+                unset => unset.insert(sites::sites(
+                    step,
+                    curve.variant,
+                    self.hosts,
+                    &mut self.groupings,
+                )?),
+            };
+            checks::curve(self.spec, curve, self.hosts, sites)?;
+            self.load.add(sites, sizes.len())?;
+        }
+        for curve in &curves {
+            self.applied.extend(curve.values.0.keys().cloned());
+            self.caveats.libraries(curve, self.hosts);
+            for site in sites[position(curve)].iter().flatten() {
+                self.place(step, curve, site, &sizes);
+            }
+        }
+        Ok(())
+    }
+
+    /// Where no host has a GPU, the curves for CPUs take over if their libraries are at hand.
+    fn curves(&mut self, step: &Step<'a>) -> Result<Vec<Curve<'a>>, PlanError> {
+        let gpu_expected = |host: &&Host| {
+            !host.inventory.gpus.is_empty()
+                || host.inventory.gpu_problem.as_ref().is_some_and(|problem| problem.broken)
+        };
+        let mut open = step.descriptor.parameters.iter();
+        let fallback = open.find_map(|parameter| {
+            let value = parameter.without_gpus.as_ref()?;
+            let given = step.options.parameters.contains_key(&parameter.name);
+            (!given).then(|| format!("{}={value}", parameter.name))
+        });
+        let Some(fallback) = fallback.filter(|_| !self.hosts.iter().any(gpu_expected)) else {
+            return sweep::curves(step, false);
+        };
+        let on_cpus = sweep::curves(step, true)?;
+        let lacking =
+            on_cpus.iter().filter(|curve| curve.environment.is_none()).find_map(|curve| {
+                let absent = |library: &&String| {
+                    self.hosts.iter().all(|host| hosts::version(host, None, library).is_none())
+                };
+                curve.variant.libraries.iter().find(absent)
+            });
+        if let Some(library) = lacking {
+            self.caveats.note(format!(
+                "With no GPU, {fallback} can run on CPUs: name an environment that has {library}."
+            ));
+            return sweep::curves(step, false);
+        }
+        self.caveats.note(format!("No chosen host has a GPU, so {fallback} runs on CPUs."));
+        Ok(on_cpus)
+    }
+
+    fn place(
+        &mut self,
+        step: &Step<'a>,
+        curve: &Curve<'a>,
+        site: &Site<'a>,
+        sizes: &[Option<Bytes>],
+    ) {
+        match &site.work {
+            Err(lack) => self.settle(step, curve, site, lack, sizes),
+            Ok(work) => match checks::lack(curve, &site.hosts, work) {
+                Some(lack) => self.settle(step, curve, site, &lack, sizes),
+                None => self.run(step, curve, site, work, sizes),
+            },
+        }
+    }
+
+    fn run(
+        &mut self,
+        step: &Step<'a>,
+        curve: &Curve<'a>,
+        site: &Site<'a>,
+        work: &Work,
+        sizes: &[Option<Bytes>],
+    ) {
+        let (mut case, controls) = curve.split();
+        case.0.extend(work.shape.0.clone());
+        let least = curve.variant.least_bytes_per_rank * work.ranks.len() as u64;
+        let fits = |size: &Option<Bytes>| size.is_none_or(|size| size.0 >= least);
+        let all = step.sizes_given || !sizes.iter().any(fits);
+        let sizes: Vec<_> = sizes.iter().copied().filter(|size| all || fits(size)).collect();
+        let flags = self.flags(curve, work);
+        let mut cases = Vec::new();
+        for placement in &work.placements {
+            let placement =
+                Placement { environment: curve.environment.clone(), ..placement.clone() };
+            let fresh = self.fresh_cases(curve, &case, &controls, &placement, &sizes);
+            cases.extend(fresh.into_iter().map(|case| PlannedCase {
+                index: 0,
+                benchmark: curve.descriptor.name.clone(),
+                case,
+                controls: controls.clone(),
+                placement: placement.clone(),
+                sampling: step.options.sampling,
+                flags: flags.clone(),
+            }));
+        }
+        self.used.extend(site.hosts.iter().map(|host| &host.id));
+        self.schedule.add(curve, site.round, &work.ranks, cases);
+    }
+
+    fn flags(&mut self, curve: &Curve, work: &Work) -> BTreeSet<Flag> {
+        let mut flags = self.origin_flags();
+        if self.sharing.touches(&work.ranks) {
+            flags.insert(Flag::SharedGpu);
+        }
+        if work.shape.count(case::RANKS) == Some(1) {
+            flags.insert(Flag::SingleRank);
+            self.caveats.note("A case with one rank tests no link between GPUs or hosts.");
+        }
+        let uneven = work.shape.get(case::RANKS_PER_HOST).is_none();
+        if uneven && matches!(curve.variant.scope, Scope::GpuRanks { .. }) {
+            self.caveats.unequal_gpu_counts(self.hosts);
+        }
+        flags
+    }
+
+    fn origin_flags(&self) -> BTreeSet<Flag> {
+        self.hosts[0].inventory.simulated.then_some(Flag::Simulated).into_iter().collect()
+    }
+
+    fn settle(
+        &mut self,
+        step: &Step<'a>,
+        curve: &Curve<'a>,
+        site: &Site<'a>,
+        lack: &Lack<'a>,
+        sizes: &[Option<Bytes>],
+    ) {
+        if lack.kind == LackKind::TooFew && step.need != Need::Required {
+            return self.caveats.left_out(&curve.descriptor.name, lack);
+        }
+        let (case, controls) = curve.split();
+        let placement = Placement {
+            hosts: site.hosts.iter().map(|host| host.name.clone()).collect(),
+            environment: curve.environment.clone(),
+            ..Placement::default()
+        };
+        let mut blank = Measurement::new(&curve.descriptor.name, Case::new(), placement.clone());
+        blank.flags = self.origin_flags();
+        let outcome = settled(blank, lack, step.need);
+        for case in self.fresh_cases(curve, &case, &controls, &placement, sizes) {
+            self.schedule.settle(Measurement { case, ..outcome.clone() });
+        }
+        self.used.extend(site.hosts.iter().map(|host| &host.id));
+    }
+
+    /// The case at each of the sizes that it has not been planned at yet.
+    fn fresh_cases(
+        &mut self,
+        curve: &Curve<'a>,
+        case: &Case,
+        controls: &Fields,
+        placement: &Placement,
+        sizes: &[Option<Bytes>],
+    ) -> Vec<Case> {
+        let key = (&*curve.descriptor.name, case.clone(), controls.clone(), placement.clone());
+        let planned = self.planned.entry(key).or_default();
+        let sized = |size: &Option<Bytes>| {
+            let mut case = case.clone();
+            case.set_known(case::SIZE_BYTES, *size);
+            case
+        };
+        sizes.iter().filter(|size| planned.insert(**size)).map(sized).collect()
+    }
+
+    fn finish(mut self) -> Plan {
+        let (used, idle): (Vec<&Host>, Vec<&Host>) = self
+            .hosts
+            .iter()
+            .partition(|host| self.used.is_empty() || self.used.contains(&host.id));
+        if !idle.is_empty() && !self.spec.hosts.names.is_empty() {
+            self.caveats.note(format!("No case runs on {}.", hosts::list(&idle)));
+        }
+        Plan {
+            hosts: used.iter().map(|host| host.id.clone()).collect(),
+            caveats: self.caveats.finish(self.spec),
+            ..self.schedule.finish()
+        }
+    }
+}
+
+fn settled(mut measurement: Measurement, lack: &Lack, need: Need) -> Measurement {
+    let reason = format!("{}: {}", hosts::list(&lack.hosts), lack.reason);
+    if lack.kind == LackKind::BrokenDriver {
+        let hosts = lack.hosts.iter().map(|host| host.name.clone()).collect();
+        let fault =
+            Fault { kind: FaultKind::Library, hosts, phase: Some(Phase::StartUp), log: None };
+        return measurement.faulted(fault, reason);
+    }
+    if lack.kind == LackKind::Absent && need == Need::Optional {
+        measurement.flags.insert(Flag::Optional);
+    }
+    measurement.ended(Outcome::Skipped, reason)
+}

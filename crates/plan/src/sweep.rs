@@ -1,0 +1,188 @@
+//! Multiplies a step's parameters, environments and settings into curves.
+
+use std::collections::{BTreeMap, HashSet};
+
+use fabricbench_model::{
+    Case, Descriptor, Fields, Host, Parameter, ParameterKind, Scope, Value, Variant, settings,
+};
+
+use crate::PlanError;
+use crate::limits::{MAX_COMBINATIONS, too_many_cases};
+use crate::steps::Step;
+
+/// Stands for the system's libraries in a list of environments.
+pub const SYSTEM: &str = "system";
+
+/// One combination of a step's values: a case, less its size and its place.
+#[derive(Clone)]
+pub struct Curve<'a> {
+    pub descriptor: &'a Descriptor,
+    pub variant: &'a Variant,
+    /// Every parameter that applies, controls included.
+    pub values: Fields,
+    pub environment: Option<String>,
+    pub settings: BTreeMap<String, String>,
+}
+
+impl Curve<'_> {
+    /// The case and its controls.
+    pub fn split(&self) -> (Case, Fields) {
+        let (mut case, mut controls) = (Case::new(), Fields::new());
+        for (name, value) in self.values.iter() {
+            let control = self.descriptor.parameter(name).is_some_and(|one| one.control);
+            if control { &mut controls } else { &mut case }.set(name, value.clone());
+        }
+        for (name, value) in &self.settings {
+            case.set(name, value.as_str());
+        }
+        (case, controls)
+    }
+
+    /// The values of the parameters of one kind, with the parameters' names.
+    pub fn texts_of(&self, kind: ParameterKind) -> impl Iterator<Item = (&str, &str)> {
+        let parameters = self.descriptor.parameters.iter().filter(move |one| one.kind == kind);
+        parameters.filter_map(|one| Some((&*one.name, self.values.text(&one.name)?)))
+    }
+
+    /// Whether a host's release, which may be older or newer, takes these values.
+    pub fn is_known_to(&self, host: &Host) -> bool {
+        host.catalog.benchmark(&self.descriptor.name).is_some_and(|theirs| {
+            std::ptr::eq(theirs, self.descriptor)
+                || self.values.iter().all(|(name, value)| match theirs.parameter(name) {
+                    Some(parameter) => parameter.accept(value).is_ok(),
+                    None => self.meant_before(name) == Some(value),
+                })
+        })
+    }
+
+    fn meant_before(&self, name: &str) -> Option<&Value> {
+        self.descriptor.parameter(name)?.in_older_results.as_ref()
+    }
+}
+
+/// A step's curves. With `on_cpus`, parameters take their defaults for hosts that have no GPU.
+pub fn curves<'a>(step: &Step<'a>, on_cpus: bool) -> Result<Vec<Curve<'a>>, PlanError> {
+    let descriptor = step.descriptor;
+    let (mut curves, mut refusal) = (Vec::new(), None);
+    for values in combinations(step, on_cpus)? {
+        match descriptor.variant(&values) {
+            Some(Variant { scope: Scope::Invalid { reason }, when, .. }) => {
+                refusal.get_or_insert_with(|| invalid(step, when, reason));
+            }
+            Some(variant) => {
+                let settings = BTreeMap::new();
+                let curve = Curve { descriptor, variant, values, environment: None, settings };
+                curves.extend(with_libraries(curve, step)?);
+            }
+            None => {
+                refusal.get_or_insert_with(|| invalid(step, &values, "choose other values"));
+            }
+        }
+        if curves.len() > MAX_COMBINATIONS {
+            return Err(too_many_cases());
+        }
+    }
+    match refusal {
+        Some(refusal) if curves.is_empty() => Err(refusal),
+        _ => Ok(curves),
+    }
+}
+
+fn invalid(step: &Step, values: &Fields, reason: &str) -> PlanError {
+    let given = values.iter().find(|(name, _)| step.options.parameters.contains_key(*name));
+    let field = given.map_or("benchmarks".to_owned(), |(name, _)| format!("parameters.{name}"));
+    PlanError::new(field, format!("{} cannot run with {values}: {reason}", step.descriptor.name))
+}
+
+/// The first parameter varies slowest.
+fn combinations(step: &Step, on_cpus: bool) -> Result<Vec<Fields>, PlanError> {
+    let mut combinations = vec![Fields::new()];
+    for parameter in &step.descriptor.parameters {
+        let values = values(step, parameter, on_cpus)?;
+        let mut longer = Vec::new();
+        for earlier in combinations {
+            if !parameter.applies_to(&earlier) || values.is_empty() && !is_needed(parameter) {
+                longer.push(earlier);
+            } else if values.is_empty() {
+                return Err(missing(step.descriptor, parameter));
+            } else {
+                let with = |value: &Value| earlier.clone().with(&parameter.name, value.clone());
+                longer.extend(values.iter().map(with));
+            }
+            if longer.len() > MAX_COMBINATIONS {
+                return Err(too_many_cases());
+            }
+        }
+        combinations = longer;
+    }
+    Ok(combinations)
+}
+
+/// Edges or a table that another parameter's value calls for.
+fn is_needed(parameter: &Parameter) -> bool {
+    matches!(parameter.kind, ParameterKind::Edges | ParameterKind::Table)
+        && !parameter.only_when.is_empty()
+}
+
+fn missing(descriptor: &Descriptor, parameter: &Parameter) -> PlanError {
+    let Parameter { name, kind, .. } = parameter;
+    let message = format!(
+        "{} needs `{name}` with {}: give {}",
+        descriptor.name,
+        conditions(parameter),
+        kind.expects()
+    );
+    PlanError::new(format!("parameters.{name}"), message)
+}
+
+/// When a parameter applies, in words.
+pub fn conditions(parameter: &Parameter) -> String {
+    parameter.only_when.iter().map(Case::to_string).collect::<Vec<_>>().join(" or ")
+}
+
+fn values(step: &Step, parameter: &Parameter, on_cpus: bool) -> Result<Vec<Value>, PlanError> {
+    let given = step.options.parameters.get(&parameter.name).filter(|values| !values.is_empty());
+    let values = match (given, &parameter.without_gpus) {
+        (Some(given), _) => given.as_slice(),
+        (None, Some(value)) if on_cpus => std::slice::from_ref(value),
+        (None, _) => &parameter.defaults,
+    };
+    let refuse = |error| {
+        let message = format!("for {}, {error}", step.descriptor.name);
+        PlanError::new(format!("parameters.{}", parameter.name), message)
+    };
+    let accepted = values.iter().map(|value| parameter.accept(value).map_err(refuse));
+    let mut values: Vec<Value> = accepted.collect::<Result<_, _>>()?;
+    let mut seen = HashSet::new();
+    values.retain(|value| seen.insert(value.clone()));
+    Ok(values)
+}
+
+/// The curve in each environment, and under each combination of its libraries' settings.
+fn with_libraries<'a>(curve: Curve<'a>, step: &Step) -> Result<Vec<Curve<'a>>, PlanError> {
+    let libraries = &curve.variant.libraries;
+    let in_environment = |name: &String| Curve {
+        environment: (name != SYSTEM).then(|| name.clone()),
+        ..curve.clone()
+    };
+    let mut curves = match step.options.environments.as_slice() {
+        names @ [_, ..] if !libraries.is_empty() => names.iter().map(in_environment).collect(),
+        _ => vec![curve.clone()],
+    };
+    for (name, values) in &step.options.settings {
+        if !libraries.iter().any(|library| library == settings::library(name)) {
+            continue;
+        }
+        if curves.len() * values.len() > MAX_COMBINATIONS {
+            return Err(too_many_cases());
+        }
+        let with = |curve: &Curve<'a>, value: &String| {
+            let mut curve = curve.clone();
+            curve.settings.insert(name.clone(), value.clone());
+            curve
+        };
+        curves =
+            curves.iter().flat_map(|curve| values.iter().map(|one| with(curve, one))).collect();
+    }
+    Ok(curves)
+}
