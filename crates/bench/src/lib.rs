@@ -1,1 +1,22 @@
-//! The measuring harness, the benchmarks and their back ends.
+//! The measuring harness, the benchmarks and their back ends. All of it runs in worker processes.
+
+#![allow(dead_code, unused_imports)]
+
+mod benchmark;
+mod collective;
+mod cuda;
+mod error;
+mod graph;
+mod harness;
+mod host_copy;
+mod pattern;
+mod presets;
+mod session;
+mod system;
+mod tcp;
+#[cfg(test)]
+mod testing;
+mod watch;
+pub mod worker;
+
+pub use benchmark::catalog;

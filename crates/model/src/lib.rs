@@ -5,6 +5,7 @@
 
 pub mod case;
 pub mod collective;
+pub mod command_line;
 pub mod descriptor;
 pub mod edges;
 pub mod finding;

@@ -1,0 +1,47 @@
+//! Thin owners of the CUDA driver's objects, over cudarc's bindings. Each frees what it owns, and
+//! makes its own context current before it calls the driver.
+
+mod context;
+mod device;
+mod memory;
+mod module;
+mod stream;
+
+pub use cudarc::driver::sys;
+
+pub use self::context::Context;
+pub use self::device::Device;
+pub use self::memory::{DeviceMemory, PinnedMemory, Registration};
+pub use self::module::{Function, Launch, Module};
+pub use self::stream::{Event, Stream};
+use crate::error::{Error, Result};
+
+/// Calls a function of the driver, and turns its status into a [`Result`] that names it. The
+/// caller gives the `unsafe` block and its reason.
+macro_rules! call {
+    ($function:ident($($argument:expr),* $(,)?)) => {
+        $crate::cuda::check(stringify!($function), $crate::cuda::sys::$function($($argument),*))
+    };
+}
+pub(crate) use call;
+
+/// The driver must have been loaded, by [`Device::all`].
+pub fn check(function: &str, status: sys::CUresult) -> Result<()> {
+    if status == sys::CUresult::CUDA_SUCCESS {
+        return Ok(());
+    }
+    let mut text = std::ptr::null();
+    // SAFETY: the driver either leaves `text` null or points it at a static string.
+    let meaning = unsafe {
+        let _ = sys::cuGetErrorString(status, &mut text);
+        (!text.is_null()).then(|| std::ffi::CStr::from_ptr(text).to_string_lossy())
+    };
+    let function = function.trim_end_matches("_v2");
+    let cause = format!("{function} failed: {} ({})", meaning.unwrap_or_default(), status as u32);
+    Err(match status {
+        sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY => {
+            Error::Skipped(format!("{cause}. Choose a smaller size, or free some memory"))
+        }
+        _ => Error::Library(format!("{cause}. Look for Xid errors in the kernel's log (`dmesg`)")),
+    })
+}

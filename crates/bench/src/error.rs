@@ -1,0 +1,48 @@
+//! Why a case has no trustworthy figure.
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Each message gives the cause and the remedy. The worker adds the host's name.
+///
+/// With several ranks, every rank must return `Skipped`, `Refused` or `WrongData` together (see
+/// [`crate::session::Session::agree`]), since the workers then go on to the next case.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, serde::Serialize, serde::Deserialize)]
+pub enum Error {
+    /// The host lacks what the case needs.
+    #[error("{0}")]
+    Skipped(String),
+    /// The host refused what was asked, such as locking memory. Nothing else is tried in its place.
+    #[error("{0}")]
+    Refused(String),
+    #[error("{0}")]
+    WrongData(String),
+    /// The driver or a library failed. Its state is unknown, so this worker measures nothing more.
+    #[error("{0}")]
+    Library(String),
+    /// Another rank or the agent failed, and this rank only noticed.
+    #[error("{0}")]
+    Waiting(String),
+}
+
+impl Error {
+    /// The same kind of error with another message.
+    #[must_use]
+    pub fn reworded(mut self, reword: impl FnOnce(&str) -> String) -> Self {
+        let (Self::Skipped(message)
+        | Self::Refused(message)
+        | Self::WrongData(message)
+        | Self::Library(message)
+        | Self::Waiting(message)) = &mut self;
+        *message = reword(message);
+        self
+    }
+}
+
+/// A value that the planner puts in every case of the benchmark.
+pub fn required<T>(name: &str, value: Option<T>) -> Result<T> {
+    value.ok_or_else(|| {
+        Error::Refused(format!(
+            "the case has no valid `{name}`: run the same release on the agent and the controller"
+        ))
+    })
+}

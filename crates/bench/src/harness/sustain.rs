@@ -1,0 +1,51 @@
+//! Traffic that is kept up for minutes or hours, because a median hides a link that flaps.
+
+use std::time::{Duration, Instant};
+
+use fabricbench_model::{Measurement, Micros, observed, stats};
+
+use super::{Batch, Sampler, times};
+use crate::error::Result;
+
+const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
+/// Longer runs get longer intervals, so that a result stays small.
+const MOST_INTERVALS: u32 = 3600;
+/// A batch that takes this many times the usual one is a stall.
+const STALL_FACTOR: f64 = 10.0;
+
+/// Runs verified intervals for `duration`. Each interval gives one sample: its mean.
+pub(super) fn run(
+    sampler: &mut Sampler,
+    duration: Duration,
+    result: &mut Measurement,
+) -> Result<Vec<Batch>> {
+    let interval = (duration / MOST_INTERVALS).max(SHORTEST_INTERVAL);
+    let (start, mut timed) = (Instant::now(), Duration::ZERO);
+    let (mut intervals, mut stalls, mut usual) = (Vec::new(), 0usize, f64::INFINITY);
+    loop {
+        let batches = sampler.until(|_, spent| spent >= interval)?;
+        usual = stats::median(times(&batches)).map_or(usual, |median| median.min(usual));
+        stalls += times(&batches).filter(|time| *time > STALL_FACTOR * usual).count();
+        timed += batches.iter().map(|batch| sampler.length_of(batch)).sum();
+        intervals.push(mean(&batches));
+        if sampler.probe.agree((timed.max(start.elapsed()) >= duration).into())? == 1 {
+            break;
+        }
+    }
+    result.observed.set_known(observed::WORST_INTERVAL_US, times(&intervals).reduce(f64::max));
+    result.observed.set(observed::STALLS, stalls);
+    result.observed.set("interval_s", interval.as_secs_f64());
+    Ok(intervals)
+}
+
+fn mean(batches: &[Batch]) -> Batch {
+    let of = |time: &dyn Fn(&Batch) -> Option<Micros>| {
+        let sum: f64 = batches.iter().filter_map(time).map(|time| time.0).sum();
+        Micros(sum / batches.len() as f64)
+    };
+    let parts = batches.first().map_or(0, |batch| batch.parts.len());
+    Batch {
+        time: of(&|batch| Some(batch.time)),
+        parts: (0..parts).map(|part| of(&|batch| batch.parts.get(part).copied())).collect(),
+    }
+}

@@ -1,0 +1,7 @@
+//! The tcp benchmarks.
+
+use crate::benchmark::Benchmark;
+
+pub fn benchmarks() -> Vec<Box<dyn Benchmark>> {
+    Vec::new()
+}

@@ -1,0 +1,101 @@
+//! Keeps an eye on a GPU while it is measured: other processes, its link, throttling and errors.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use fabricbench_inventory::GpuWatch;
+use fabricbench_model::{GpuRef, Observed, observed};
+
+use crate::error::{Error, Result};
+use crate::session::Session;
+
+/// A process that has just exited can stay on the driver's list for a moment.
+const EXIT_GRACE: Duration = Duration::from_millis(250);
+
+/// Where NVML is missing it sees nothing, and so reports nothing.
+pub struct Watch {
+    nvml: Option<GpuWatch>,
+    index: u32,
+    /// How many of the task's workers use this GPU.
+    workers: usize,
+    allow_busy: bool,
+}
+
+/// A GPU's error counters at some moment.
+pub struct Counters(BTreeMap<String, u64>);
+
+impl Watch {
+    /// Refuses a GPU that another process is using. Call it before any rank makes a context: with
+    /// several ranks, pass the result through [`Session::agree`].
+    pub fn claim(session: &Session, gpu: &GpuRef) -> Result<Self> {
+        let users = session
+            .task
+            .ranks
+            .iter()
+            .filter(|rank| rank.gpus.iter().any(|other| other.uuid == gpu.uuid));
+        let watch = Self {
+            nvml: gpu.uuid.as_deref().and_then(GpuWatch::open),
+            index: gpu.index,
+            workers: users.count(),
+            allow_busy: session.task.allow_busy,
+        };
+        if !watch.allow_busy && watch.has_more_processes_than(0) {
+            std::thread::sleep(EXIT_GRACE);
+            if watch.has_more_processes_than(0) {
+                return Err(watch.busy());
+            }
+        }
+        Ok(watch)
+    }
+
+    fn has_more_processes_than(&self, own: usize) -> bool {
+        self.nvml.as_ref().and_then(GpuWatch::process_count).is_some_and(|count| count > own)
+    }
+
+    fn busy(&self) -> Error {
+        Error::Skipped(format!(
+            "another process is using GPU {}: wait for it (`nvidia-smi` names it), or pass \
+             --allow-busy",
+            self.index
+        ))
+    }
+
+    /// Whether another process is there, once the task's workers all have their contexts. A case
+    /// that ends so is flagged as disturbed.
+    pub fn is_disturbed(&self) -> bool {
+        self.has_more_processes_than(self.workers)
+    }
+
+    /// Stops further cases once another process has appeared, unless the user allowed that.
+    pub fn ensure_alone(&self) -> Result<()> {
+        if !self.allow_busy && self.is_disturbed() { Err(self.busy()) } else { Ok(()) }
+    }
+
+    /// Call it while the GPU works: an idle link slows down.
+    pub fn observe_under_load(&self, into: &mut Observed) {
+        let Some(nvml) = &self.nvml else { return };
+        if let Some(link) = nvml.pcie_link() {
+            into.set(observed::PCIE_GENERATION, link.generation);
+            into.set(observed::PCIE_WIDTH, link.width);
+        }
+        let reasons = nvml.throttling();
+        if !reasons.is_empty() {
+            into.set(observed::THROTTLING, reasons.join(","));
+        }
+    }
+
+    pub fn counters(&self) -> Counters {
+        Counters(self.nvml.as_ref().map(GpuWatch::errors).unwrap_or_default())
+    }
+
+    /// Adds how much each error counter has grown since `before`.
+    pub fn observe_errors(&self, before: &Counters, into: &mut Observed) {
+        for (name, now) in self.counters().0 {
+            let growth = before.0.get(&name).map_or(0, |before| now.saturating_sub(*before));
+            if growth > 0 {
+                let key = format!("{}{name}", observed::ERRORS_PREFIX);
+                into.set(&key, into.count(&key).unwrap_or(0) + growth);
+            }
+        }
+    }
+}

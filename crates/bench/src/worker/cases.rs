@@ -1,0 +1,59 @@
+//! Takes a task's cases in order, and turns each error into an outcome.
+
+use fabricbench_model::worker::FromWorker;
+use fabricbench_model::{Fault, FaultKind, Measurement, Outcome, Part, Phase, PlannedCase};
+
+use crate::benchmark::{self, Benchmark};
+use crate::error::Error;
+use crate::session::Session;
+
+/// Reports each case, and returns the worker's last message.
+pub fn measure_all(session: &Session) -> FromWorker {
+    let benchmarks: Vec<(String, Box<dyn Benchmark>)> =
+        benchmark::all().into_iter().map(|one| (one.descriptor().name, one)).collect();
+    for case in &session.task.cases {
+        session.begin_case(case.index);
+        let mut result = case.measurement();
+        let outcome = match benchmarks.iter().find(|(name, _)| *name == case.benchmark) {
+            Some((_, benchmark)) => benchmark.measure(session, case, &mut result),
+            None => Err(Error::Skipped(format!(
+                "this release has no benchmark `{}`: upgrade the agent",
+                case.benchmark
+            ))),
+        };
+        let (outcome, reason) = match outcome.map_err(|error| session.located(error)) {
+            Ok(()) => {
+                report(session, case, result);
+                continue;
+            }
+            Err(Error::Skipped(reason)) => (Outcome::Skipped, reason),
+            Err(Error::Refused(reason)) => (Outcome::Failed, reason),
+            Err(Error::WrongData(reason)) => (Outcome::WrongData, reason),
+            Err(Error::Library(reason)) if session.task.ranks.len() == 1 => {
+                let hosts = vec![session.me().host_name.clone()];
+                let fault = Fault { kind: FaultKind::Library, hosts, phase: None, log: None };
+                report(session, case, without_figures(result).faulted(fault, reason));
+                return FromWorker::Spent;
+            }
+            Err(Error::Library(reason)) => return FromWorker::Broken { reason, waiting: false },
+            Err(Error::Waiting(reason)) => return FromWorker::Broken { reason, waiting: true },
+        };
+        report(session, case, without_figures(result).ended(outcome, reason));
+    }
+    FromWorker::Finished
+}
+
+fn report(session: &Session, case: &PlannedCase, measurement: Measurement) {
+    session.enter(Phase::Reporting);
+    if session.rank == 0 {
+        session.send(FromWorker::Measured { index: case.index, measurement: measurement.into() });
+    }
+}
+
+/// The speed at which wrong data moved is no result.
+fn without_figures(result: Measurement) -> Measurement {
+    let Measurement { benchmark, case, placement, observed, flags, parts, .. } = result;
+    let bare = |part: Part| Part { time_us: None, bandwidth_gbs: None, samples_us: vec![], ..part };
+    let parts = parts.into_iter().map(bare).collect();
+    Measurement { observed, flags, parts, ..Measurement::new(&benchmark, case, placement) }
+}

@@ -1,0 +1,51 @@
+//! The worker process: it surveys its host or measures one task, and reports to its agent.
+
+mod cases;
+mod pipe;
+mod survey;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use fabricbench_model::worker::{FromWorker, ToWorker};
+
+#[cfg(test)]
+pub(crate) use self::{cases::measure_all, survey::survey};
+use crate::session::{Link, Session};
+
+/// Call it before starting any thread.
+pub fn main() -> ExitCode {
+    // cuFile would otherwise leave a log in the working directory, outside any scratch folder.
+    if std::env::var_os("CUFILE_LOGFILE_PATH").is_none() {
+        // SAFETY: there is no other thread yet.
+        unsafe { std::env::set_var("CUFILE_LOGFILE_PATH", "/dev/null") };
+    }
+    match serve() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(problem) => {
+            eprintln!("error: {problem}. Workers are started by an agent: use `run` or `agent`.");
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn serve() -> Result<(), String> {
+    let pipe = pipe::Pipe::open()?;
+    match pipe.receive() {
+        ToWorker::Survey { setup, .. } => {
+            pipe.send(FromWorker::Surveyed(Box::new(survey::survey(&setup)?)));
+        }
+        ToWorker::Measure { task, rank, setup } if (rank as usize) < task.ranks.len() => {
+            let pipe = pipe.outlast(Duration::from_secs(task.case_timeout_s));
+            let session = Session::new(*task, rank, setup, Box::new(pipe));
+            let last = cases::measure_all(&session);
+            session.send(last);
+            // Exiting frees everything, and cannot hang on a peer or a broken device as tearing
+            // down a communicator can.
+            std::mem::forget(session);
+            pipe::exit_now(0);
+        }
+        other => return Err(format!("the first message cannot be {other:?}")),
+    }
+    Ok(())
+}
