@@ -37,7 +37,9 @@ impl<'a> Lack<'a> {
     /// The gravest of several lacks, with every host that has the same.
     pub fn gravest(lacks: Vec<Self>) -> Option<Self> {
         let worst = lacks.iter().max_by_key(|lack| lack.kind)?.clone();
-        let alike = lacks.into_iter().filter(|lack| lack.reason == worst.reason);
+        let alike = lacks
+            .into_iter()
+            .filter(|lack| (lack.kind, &lack.reason) == (worst.kind, &worst.reason));
         Some(Self { hosts: alike.flat_map(|lack| lack.hosts).collect(), ..worst })
     }
 }

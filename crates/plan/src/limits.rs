@@ -32,7 +32,10 @@ pub fn too_many_cases() -> PlanError {
 pub fn check_spec(spec: &Spec) -> Result<(), PlanError> {
     match spec.benchmarks.len() + spec.steps.len() {
         0 => {
-            return Err(PlanError::new("benchmarks", "name a benchmark or a preset, such as quick"));
+            return Err(PlanError::new(
+                "benchmarks",
+                "name a benchmark or a preset, such as quick",
+            ));
         }
         steps => within("steps", Some(steps), 1..=MAX_STEPS)?,
     }

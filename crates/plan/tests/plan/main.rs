@@ -1,0 +1,6 @@
+//! The planner, against a small catalog of its own.
+
+mod across;
+mod fixture;
+mod inside;
+mod refusals;
