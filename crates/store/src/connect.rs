@@ -1,0 +1,277 @@
+//! Opens a database, and keeps a second controller off it.
+
+use std::fmt::{self, Write};
+use std::fs::{File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use sqlx::any::{AnyConnectOptions, AnyPoolOptions};
+use sqlx::{AnyConnection, AnyPool, ConnectOptions, Connection};
+
+use crate::sql::Dialect;
+use crate::{Error, Result, Shared, Store, schema};
+
+const READERS: u32 = 8;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// A controller that was just killed may hold its lock for a moment longer.
+const LOCK_PATIENCE: Duration = Duration::from_secs(2);
+/// The key is "fabricbe" in ASCII.
+const TAKE_LOCK: &str = "SELECT pg_try_advisory_lock(7377286174964277861)";
+
+/// Agents delete a result once it is acknowledged, so a commit must survive a loss of power.
+const SQLITE_WRITER: &str = "PRAGMA synchronous = FULL; PRAGMA cache_size = -16000; \
+    PRAGMA wal_autocheckpoint = 8000; PRAGMA journal_size_limit = 67108864";
+/// Frees the lock of a controller whose machine vanished.
+const POSTGRES_WRITER: &str =
+    "SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3";
+/// Compiling a query costs more than any of ours takes.
+const POSTGRES_READER: &str = "SET jit = off";
+
+/// Where a database is. It prints without its password.
+#[derive(Clone, PartialEq, Eq)]
+pub enum Location {
+    /// SQLite, for the life of the process.
+    Memory,
+    Sqlite(PathBuf),
+    Postgres(String),
+}
+
+impl FromStr for Location {
+    type Err = Error;
+
+    /// Reads `postgres://...`, `sqlite:PATH` or a path.
+    fn from_str(text: &str) -> Result<Self> {
+        let path = match text.split_once("://") {
+            Some(("postgres" | "postgresql", _)) => return Ok(Self::Postgres(text.to_owned())),
+            Some(("sqlite", path)) => path,
+            Some((scheme, _)) => {
+                return Err(Error::Unusable(format!(
+                    "`{scheme}` is not a supported database: give postgres://USER@HOST/NAME or \
+                     sqlite:PATH"
+                )));
+            }
+            None => text.strip_prefix("sqlite:").unwrap_or(text),
+        };
+        Ok(match path.split_once('?').map_or(path, |(path, _)| path) {
+            ":memory:" => Self::Memory,
+            path => Self::Sqlite(path.into()),
+        })
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Memory => f.write_str("memory"),
+            Self::Sqlite(path) => path.display().fmt(f),
+            Self::Postgres(url) => {
+                let address = url.rsplit_once('@').or(url.split_once("://"));
+                let address = address.and_then(|(_, rest)| rest.split('?').next());
+                write!(f, "postgres://{}", address.unwrap_or_default())
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl Location {
+    pub(crate) fn dialect(&self) -> Dialect {
+        if let Self::Postgres(_) = self { Dialect::Postgres } else { Dialect::Sqlite }
+    }
+
+    pub(crate) fn unusable(&self, cause: impl fmt::Display) -> Error {
+        Error::Unusable(format!("cannot use the database at {self}: {cause}"))
+    }
+
+    /// `mode` is SQLite's: `rw`, or `rwc` to create the file.
+    fn options(&self, mode: &str) -> Result<AnyConnectOptions> {
+        sqlx::any::install_default_drivers();
+        let url = match self {
+            Self::Memory => "sqlite::memory:".to_owned(),
+            Self::Sqlite(path) => {
+                let path = std::path::absolute(path).map_err(|error| self.unusable(error))?;
+                format!("sqlite://{}?mode={mode}", percent_encoded(&path))
+            }
+            Self::Postgres(url) => url.clone(),
+        };
+        let options = AnyConnectOptions::from_str(&url).map_err(|error| self.unusable(error))?;
+        Ok(options.disable_statement_logging())
+    }
+
+    /// One connection, outside any pool and with no lock.
+    pub(crate) async fn connect(&self, mode: &str) -> Result<AnyConnection> {
+        let options = self.options(mode)?;
+        let outage = |cause: String| Error::Unavailable(format!("cannot reach {self}: {cause}"));
+        match tokio::time::timeout(CONNECT_TIMEOUT, options.connect()).await {
+            Err(_) => Err(outage("it did not answer".into())),
+            Ok(connection) => connection.map_err(|error| match Error::from(error) {
+                Error::Unavailable(cause) if self.dialect() == Dialect::Postgres => outage(cause),
+                Error::Unavailable(cause) | Error::Internal(cause) => self.unusable(cause),
+                other => other,
+            }),
+        }
+    }
+
+    fn in_use(&self) -> Error {
+        self.unusable("another controller is using it; stop that one, or name another database")
+    }
+}
+
+fn percent_encoded(path: &Path) -> String {
+    path.as_os_str().as_encoded_bytes().iter().fold(String::new(), |mut text, &byte| {
+        let _ = match byte {
+            b'/' | b'.' | b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' => text.write_char(byte.into()),
+            _ => write!(text, "%{byte:02X}"),
+        };
+        text
+    })
+}
+
+impl Store {
+    /// A store that leaves nothing behind.
+    pub async fn in_memory() -> Result<Self> {
+        Self::open(&Location::Memory).await
+    }
+
+    /// Opens the database as its one writer, creating and migrating it as needed.
+    pub async fn open(location: &Location) -> Result<Self> {
+        let file_lock = match location {
+            Location::Memory => None,
+            Location::Sqlite(path) => Some(lock_file(location, path).await?),
+            Location::Postgres(_) => wait_for_postgres_lock(location).await.map(|()| None)?,
+        };
+        let writer = writer_pool(location)?;
+        let readers = match location {
+            Location::Memory => writer.clone(),
+            _ => reader_pool(location)?,
+        };
+        let store = Self(Arc::new(Shared {
+            dialect: location.dialect(),
+            readers,
+            writer,
+            turn: Arc::default(),
+            known: Default::default(),
+            changes: tokio::sync::broadcast::channel(1024).0,
+            file_lock,
+        }));
+        match schema::migrate(&store, location).await {
+            Ok(()) => Ok(store),
+            Err(error) => {
+                store.close().await;
+                Err(error)
+            }
+        }
+    }
+
+    /// Waits for work in progress, and lets another controller have the database.
+    pub async fn close(&self) {
+        self.0.readers.close().await;
+        self.0.writer.close().await;
+        if let Some(file) = &self.0.file_lock {
+            let _ = file.unlock();
+        }
+    }
+}
+
+fn writer_pool(location: &Location) -> Result<AnyPool> {
+    let dialect = location.dialect();
+    let pool = AnyPoolOptions::new()
+        .max_connections(1)
+        .idle_timeout(None)
+        .max_lifetime(None)
+        // An interrupted test closes the connection, and with it a database in memory.
+        .test_before_acquire(dialect == Dialect::Postgres)
+        .acquire_timeout(CONNECT_TIMEOUT * if *location == Location::Memory { 60 } else { 1 })
+        .after_connect(move |connection, _| Box::pin(prepare_writer(connection, dialect)));
+    Ok(pool.connect_lazy_with(location.options("rwc")?))
+}
+
+async fn prepare_writer(connection: &mut AnyConnection, dialect: Dialect) -> sqlx::Result<()> {
+    let settings = match dialect {
+        Dialect::Sqlite => SQLITE_WRITER,
+        Dialect::Postgres if take_postgres_lock(connection).await? => POSTGRES_WRITER,
+        Dialect::Postgres => {
+            return Err(sqlx::Error::Protocol("another controller has taken the database".into()));
+        }
+    };
+    sqlx::raw_sql(settings).execute(connection).await.map(drop)
+}
+
+fn reader_pool(location: &Location) -> Result<AnyPool> {
+    let is_postgres = location.dialect() == Dialect::Postgres;
+    let settings = if is_postgres { POSTGRES_READER } else { "PRAGMA query_only = ON" };
+    let pool = AnyPoolOptions::new()
+        .max_connections(READERS)
+        .test_before_acquire(is_postgres)
+        .acquire_timeout(CONNECT_TIMEOUT * if is_postgres { 1 } else { 6 })
+        .after_connect(move |connection, _| {
+            Box::pin(async move { sqlx::raw_sql(settings).execute(connection).await.map(drop) })
+        });
+    Ok(pool.connect_lazy_with(location.options("rw")?))
+}
+
+async fn take_postgres_lock(connection: &mut AnyConnection) -> sqlx::Result<bool> {
+    sqlx::query_scalar(TAKE_LOCK).fetch_one(connection).await
+}
+
+/// Connects outside the pool, which would report every cause as a time-out.
+async fn wait_for_postgres_lock(location: &Location) -> Result<()> {
+    let mut connection = location.connect("rw").await?;
+    let start = Instant::now();
+    while !take_postgres_lock(&mut connection).await? {
+        pause(location, start).await?;
+    }
+    sqlx::raw_sql("SELECT pg_advisory_unlock_all()").execute(&mut connection).await?;
+    Ok(connection.close().await?)
+}
+
+async fn lock_file(location: &Location, database: &Path) -> Result<File> {
+    let mut path = database.canonicalize().unwrap_or_else(|_| database.into()).into_os_string();
+    path.push(".lock");
+    let file = File::create(path).map_err(|error| location.unusable(error))?;
+    let start = Instant::now();
+    loop {
+        match file.try_lock() {
+            Ok(()) => break,
+            Err(TryLockError::WouldBlock) => pause(location, start).await?,
+            Err(TryLockError::Error(error)) => return Err(location.unusable(error)),
+        }
+    }
+    // The pool would report a file that is no database as a time-out.
+    let mut connection = location.connect("rwc").await?;
+    let checked = schema::version(&mut connection, location).await;
+    if checked.is_ok() {
+        sqlx::raw_sql("PRAGMA journal_mode = WAL").execute(&mut connection).await?;
+    }
+    connection.close().await?;
+    checked.map(|_| file)
+}
+
+async fn pause(location: &Location, start: Instant) -> Result<()> {
+    if start.elapsed() > LOCK_PATIENCE {
+        return Err(location.in_use());
+    }
+    tokio::time::sleep(Duration::from_millis(20)).await;
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_location_prints_no_password() {
+        let shown = |text: &str| text.parse::<Location>().unwrap().to_string();
+        assert_eq!(shown("postgres://me:p@ss@db:5432/fb?password=x"), "postgres://db:5432/fb");
+        assert_eq!(shown("postgresql://db/fb?password=x"), "postgres://db/fb");
+        assert_eq!(shown("sqlite:///var/fb.db?mode=rwc"), "/var/fb.db");
+        assert!("mysql://me:secret@db".parse::<Location>().is_err());
+    }
+}

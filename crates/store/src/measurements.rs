@@ -1,0 +1,219 @@
+//! Measurements to rows, and back.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
+
+use fabricbench_model::listing::OutcomeCounts;
+use fabricbench_model::{
+    Bandwidth, Case, Fault, Flag, Measurement, Micros, Observed, Placement, RunId,
+};
+
+use crate::dictionary::{IF_NEW, distinct};
+use crate::sql::{Arg, Sql, json};
+use crate::tx::ROWS_A_STATEMENT;
+use crate::{Change, Result, Store, Tx};
+
+/// How much of each measurement to read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Detail {
+    /// Neither samples nor parts.
+    Figures,
+    /// With each rank or edge, and without the measurement's own samples.
+    Parts,
+    Everything,
+}
+
+impl Detail {
+    /// The start of a query that [`Store::measurements`] reads. The table is `m`.
+    pub(crate) fn select(self) -> String {
+        let (no_parts, no_samples) = ("CAST(NULL AS TEXT)", "CAST(NULL AS BYTEA)");
+        let (parts, samples) = match self {
+            Self::Figures => (no_parts, no_samples),
+            Self::Parts => ("m.parts", no_samples),
+            Self::Everything => ("m.parts", "m.samples"),
+        };
+        format!(
+            "SELECT m.run, m.idx, m.case_id, m.placement_id, m.observed_id, m.outcome, m.flags,
+                m.time_us, m.p95_us, m.bandwidth_gbs, m.bus_bandwidth_gbs, m.trouble,
+                {parts} AS parts, {samples} AS samples
+             FROM measurements m"
+        )
+    }
+}
+
+#[derive(sqlx::FromRow)]
+struct MeasurementRow {
+    run: i64,
+    idx: i64,
+    case_id: i64,
+    placement_id: i64,
+    observed_id: i64,
+    outcome: String,
+    flags: String,
+    time_us: Option<f64>,
+    p95_us: Option<f64>,
+    bandwidth_gbs: Option<f64>,
+    bus_bandwidth_gbs: Option<f64>,
+    trouble: Option<String>,
+    parts: Option<String>,
+    samples: Option<Vec<u8>>,
+}
+
+/// A measurement, and where it is kept.
+pub(crate) struct Stored {
+    pub run: i64,
+    pub index: u32,
+    pub measurement: Measurement,
+}
+
+/// Rows that wait to share a statement, and what they add to each run's counts.
+#[derive(Default)]
+pub(crate) struct Pending {
+    rows: Vec<[Arg; 14]>,
+    added: BTreeMap<i64, OutcomeCounts>,
+    /// Some rows were there already, so `added` is too high.
+    has_repeats: bool,
+}
+
+impl Tx {
+    /// Adds measurements, each under its index in the run. One whose index is taken, or whose run
+    /// has ended, changes nothing. Calls share statements, so many small ones are cheap.
+    pub async fn add_measurements(
+        &mut self,
+        id: &RunId,
+        measurements: &[(u32, Measurement)],
+    ) -> Result<()> {
+        let head = self.head(id).await?;
+        if head.state.has_ended() {
+            return Ok(());
+        }
+        self.announce(Change::Run(id.clone()));
+        for (index, measurement) in measurements {
+            self.add_measurement(head.seq, *index, measurement).await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn add_measurement(
+        &mut self,
+        run: i64,
+        index: u32,
+        one: &Measurement,
+    ) -> Result<()> {
+        let flags: Vec<&str> = one.flags.iter().map(|flag| flag.as_str()).collect();
+        let troubled = one.reason.is_some() || one.fault.is_some();
+        let samples = || one.samples_us.iter().flat_map(|time| time.0.to_le_bytes()).collect();
+        let row = [
+            run.into(),
+            index.into(),
+            self.case(&one.benchmark, &one.case)?.into(),
+            self.placement(&one.placement)?.into(),
+            self.document(&one.observed)?.into(),
+            one.outcome.as_str().into(),
+            flags.join(" ").into(),
+            one.time_us.map(|time| time.0).into(),
+            one.p95_us.map(|time| time.0).into(),
+            one.bandwidth_gbs.map(|rate| rate.0).into(),
+            one.bus_bandwidth_gbs.map(|rate| rate.0).into(),
+            troubled.then(|| json(&(&one.reason, &one.fault))).transpose()?.into(),
+            (!one.parts.is_empty()).then(|| json(&one.parts)).transpose()?.into(),
+            Arg::Blob((!one.samples_us.is_empty()).then(samples)),
+        ];
+        self.measurements.rows.push(row);
+        self.measurements.added.entry(run).or_default().add(one.outcome, 1);
+        if self.measurements.rows.len() == ROWS_A_STATEMENT {
+            self.insert_measurements().await?;
+        }
+        Ok(())
+    }
+
+    async fn insert_measurements(&mut self) -> Result<()> {
+        let rows = take(&mut self.measurements.rows);
+        let count = rows.len() as u64;
+        let inserted = self.insert("INSERT INTO measurements", rows, IF_NEW).await?;
+        self.measurements.has_repeats |= inserted < count;
+        Ok(())
+    }
+
+    /// Writes the rows that wait, and brings the runs' counts up to date.
+    pub(crate) async fn flush_measurements(&mut self) -> Result<()> {
+        self.insert_measurements().await?;
+        let Pending { added, has_repeats, .. } = take(&mut self.measurements);
+        for (run, counts) in added {
+            self.execute(if has_repeats { recount(run) } else { add_counts(run, counts) }).await?;
+        }
+        Ok(())
+    }
+
+    /// One bare measurement for each way in which the run's cases ended.
+    pub(crate) async fn endings(&mut self, run: i64) -> Result<Vec<Measurement>> {
+        let sql = Sql::new("SELECT DISTINCT outcome, flags, trouble FROM measurements WHERE run = $1");
+        let rows: Vec<(String, String, Option<String>)> = self.all(sql.bind(run)).await?;
+        rows.iter().map(|(outcome, flags, trouble)| ending(outcome, flags, trouble)).collect()
+    }
+}
+
+fn add_counts(run: i64, counts: OutcomeCounts) -> Sql {
+    Sql::new("UPDATE runs SET")
+        .and_bind("ok = ok + ?,", counts.ok)
+        .and_bind("wrong_data = wrong_data + ?,", counts.wrong_data)
+        .and_bind("failed = failed + ?,", counts.failed)
+        .and_bind("skipped = skipped + ?", counts.skipped)
+        .and_bind("WHERE seq = ?", run)
+}
+
+fn recount(run: i64) -> Sql {
+    Sql::new(
+        "UPDATE runs SET (ok, wrong_data, failed, skipped) = (
+            SELECT COUNT(*) FILTER (WHERE outcome = 'ok'),
+                COUNT(*) FILTER (WHERE outcome = 'wrong-data'),
+                COUNT(*) FILTER (WHERE outcome = 'failed'),
+                COUNT(*) FILTER (WHERE outcome = 'skipped')
+            FROM measurements WHERE run = $1)
+         WHERE seq = $1",
+    )
+    .bind(run)
+}
+
+fn ending(outcome: &str, flags: &str, trouble: &Option<String>) -> Result<Measurement> {
+    let trouble = trouble.as_deref().map(serde_json::from_str).transpose()?;
+    let (reason, fault): (Option<String>, Option<Fault>) = trouble.unwrap_or_default();
+    Ok(Measurement {
+        outcome: outcome.parse()?,
+        flags: flags.split_whitespace().map(str::parse).collect::<Result<BTreeSet<Flag>, _>>()?,
+        reason,
+        fault,
+        ..Measurement::new("", Case::new(), Placement::default())
+    })
+}
+
+impl Store {
+    /// Runs a query that starts with [`Detail::select`].
+    pub(crate) async fn measurements(&self, sql: Sql) -> Result<Vec<Stored>> {
+        let rows: Vec<MeasurementRow> = sql.all(self.reader()).await?;
+        let ids = |column: fn(&MeasurementRow) -> i64| distinct(rows.iter().map(column));
+        let cases = self.cases(ids(|row| row.case_id)).await?;
+        let placements = self.entries::<Placement>("placements", ids(|row| row.placement_id)).await?;
+        let observed = self.entries::<Observed>("documents", ids(|row| row.observed_id)).await?;
+        let stored = |row: MeasurementRow| {
+            let (benchmark, case) = cases.get(row.case_id)?.clone();
+            let parts = row.parts.as_deref().map(serde_json::from_str).transpose()?;
+            let samples = row.samples.as_deref().unwrap_or_default().as_chunks().0;
+            let measurement = Measurement {
+                benchmark,
+                case,
+                placement: placements.get(row.placement_id)?.clone(),
+                observed: observed.get(row.observed_id)?.clone(),
+                time_us: row.time_us.map(Micros),
+                p95_us: row.p95_us.map(Micros),
+                bandwidth_gbs: row.bandwidth_gbs.map(Bandwidth),
+                bus_bandwidth_gbs: row.bus_bandwidth_gbs.map(Bandwidth),
+                samples_us: samples.iter().map(|bytes| Micros(f64::from_le_bytes(*bytes))).collect(),
+                parts: parts.unwrap_or_default(),
+                ..ending(&row.outcome, &row.flags, &row.trouble)?
+            };
+            Ok(Stored { run: row.run, index: row.idx as u32, measurement })
+        };
+        rows.into_iter().map(stored).collect()
+    }
+}

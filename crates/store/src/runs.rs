@@ -1,0 +1,232 @@
+//! A run's life: creation, changes of state, and deletion.
+
+use std::collections::BTreeSet;
+
+use fabricbench_model::{Run, RunHost, RunId, RunInfo, RunState, Timestamp};
+use serde::Serialize;
+
+use crate::dictionary::IF_NEW;
+use crate::listing::Facet;
+use crate::sql::{Sql, json, key};
+use crate::{Change, Error, Result, Tx};
+
+/// Kinds of `run_documents`.
+pub(crate) const SPEC: &str = "spec";
+pub(crate) const PLAN: &str = "plan";
+
+/// What writes need to know about a run.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Head {
+    pub seq: i64,
+    pub at: Timestamp,
+    pub state: RunState,
+}
+
+pub(crate) fn no_such_run(id: &RunId) -> Error {
+    Error::NotFound(format!("there is no run `{id}`"))
+}
+
+impl Tx {
+    /// Stores a run, ended or not, with whatever measurements it has. If it has no start, `now`
+    /// gives its place in history.
+    pub async fn create_run(&mut self, run: &Run, now: Timestamp) -> Result<()> {
+        let id = &run.info.id;
+        if self.has_run(id).await? {
+            return Err(Error::Conflict(format!("a run with the id `{id}` is already stored")));
+        }
+        let at = run.info.started_at.unwrap_or(now);
+        let head = Head { seq: self.next("runs").await?, at, state: run.info.state };
+        let info = RunInfo { started_at: Some(at), ..run.info.clone() };
+        let benchmarks = named_benchmarks(run);
+        let row = Sql::new(
+            "INSERT INTO runs (seq, id, at, state, origin, cluster, host_count, benchmarks, body)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
+        );
+        let row = row.bind(head.seq).bind(id).bind(at).bind(info.state.as_str());
+        let row = row.bind(info.origin.kind.as_str()).bind(sole_cluster(run).map(key));
+        let row = row.bind(run.hosts.len() as i64).bind(json(&benchmarks)?).bind(json(&info)?);
+        self.execute(row).await?;
+        self.heads.insert(id.clone(), head);
+        self.add_hosts(head, run).await?;
+        self.add_facets(head, facets(run, &benchmarks)).await?;
+        if let Some(spec) = &run.spec {
+            self.put_document(head, SPEC, spec).await?;
+        }
+        for (index, measurement) in (0..).zip(&run.measurements) {
+            self.add_measurement(head.seq, index, measurement).await?;
+        }
+        self.announce(Change::Run(id.clone()));
+        if info.state.has_ended() {
+            self.conclude(head, info).await?;
+        }
+        Ok(())
+    }
+
+    /// Moves a run on, or with its present state changes only its reason. A run that has ended
+    /// stays as it is. Returns the run as it now stands.
+    pub async fn set_state(
+        &mut self,
+        id: &RunId,
+        state: RunState,
+        reason: Option<String>,
+        now: Timestamp,
+    ) -> Result<RunInfo> {
+        let (head, mut info) = self.info(id).await?;
+        if head.state.has_ended() {
+            return Ok(info);
+        }
+        if (head.state, state) == (RunState::Queued, RunState::Running) {
+            info.started_at = Some(now);
+        }
+        info.state = state;
+        info.reason = reason;
+        info.finished_at = state.has_ended().then_some(now);
+        self.put_info(head, &info).await?;
+        if state.has_ended() {
+            self.conclude(head, info.clone()).await?;
+        }
+        Ok(info)
+    }
+
+    pub async fn set_note(&mut self, id: &RunId, note: Option<String>) -> Result<()> {
+        let (head, mut info) = self.info(id).await?;
+        info.tags.note = note;
+        self.put_info(head, &info).await
+    }
+
+    /// Deletes a run that has ended, with all that was derived from it.
+    pub async fn delete_run(&mut self, id: &RunId) -> Result<()> {
+        let head = self.head(id).await?;
+        if !head.state.has_ended() {
+            return Err(Error::Conflict(format!("run {id} has not ended: cancel it first")));
+        }
+        self.execute(Sql::new("DELETE FROM measurements WHERE run = $1").bind(head.seq)).await?;
+        self.execute(Sql::new("DELETE FROM idempotency_keys WHERE run_id = $1").bind(id)).await?;
+        self.execute(Sql::new("DELETE FROM runs WHERE seq = $1").bind(head.seq)).await?;
+        self.heads.remove(id);
+        self.announce(Change::Run(id.clone()));
+        Ok(())
+    }
+
+    pub async fn has_run(&mut self, id: &RunId) -> Result<bool> {
+        match self.head(id).await {
+            Err(Error::NotFound(_)) => Ok(false),
+            found => found.map(|_| true),
+        }
+    }
+
+    pub(crate) async fn head(&mut self, id: &RunId) -> Result<Head> {
+        if let Some(head) = self.heads.get(id) {
+            return Ok(*head);
+        }
+        Ok(self.info(id).await?.0)
+    }
+
+    pub(crate) async fn info(&mut self, id: &RunId) -> Result<(Head, RunInfo)> {
+        let sql = Sql::new("SELECT seq, at, body FROM runs WHERE id = $1").bind(id);
+        let row: Option<(i64, i64, String)> = self.optional(sql).await?;
+        let (seq, at, body) = row.ok_or_else(|| no_such_run(id))?;
+        let info: RunInfo = serde_json::from_str(&body)?;
+        let head = Head { seq, at: Timestamp(at), state: info.state };
+        self.heads.insert(id.clone(), head);
+        Ok((head, info))
+    }
+
+    async fn put_info(&mut self, head: Head, info: &RunInfo) -> Result<()> {
+        let sql = Sql::new("UPDATE runs SET state = $1, body = $2 WHERE seq = $3");
+        self.execute(sql.bind(info.state.as_str()).bind(json(info)?).bind(head.seq)).await?;
+        self.heads.insert(info.id.clone(), Head { state: info.state, ..head });
+        self.announce(Change::Run(info.id.clone()));
+        Ok(())
+    }
+
+    pub(crate) async fn put_document(
+        &mut self,
+        head: Head,
+        kind: &str,
+        document: &(impl Serialize + Sync),
+    ) -> Result<()> {
+        let sql = Sql::new(
+            "INSERT INTO run_documents VALUES ($1, $2, $3)
+             ON CONFLICT (run, kind) DO UPDATE SET body = excluded.body",
+        );
+        self.execute(sql.bind(head.seq).bind(kind).bind(json(document)?)).await.map(drop)
+    }
+
+    async fn add_hosts(&mut self, head: Head, run: &Run) -> Result<()> {
+        let mut rows = Vec::new();
+        for (index, host) in (0u32..).zip(&run.hosts) {
+            let inventory = host.inventory.as_ref().map(|one| self.document(one)).transpose()?;
+            rows.push([
+                head.seq.into(),
+                index.into(),
+                key(&host.name).into(),
+                cluster_of(run, host).map(key).into(),
+                inventory.into(),
+                json(&RunHost { inventory: None, ..host.clone() })?.into(),
+            ]);
+        }
+        self.insert("INSERT INTO run_hosts", rows, "").await.map(drop)
+    }
+
+    async fn add_facets(&mut self, head: Head, facets: BTreeSet<String>) -> Result<()> {
+        let rows = facets.into_iter().map(|facet| [facet.into(), head.at.into(), head.seq.into()]);
+        self.insert("INSERT INTO run_facets", rows.collect(), IF_NEW).await.map(drop)
+    }
+
+    /// Sums up a run that has just ended, and drops what only resuming needs.
+    async fn conclude(&mut self, head: Head, info: RunInfo) -> Result<()> {
+        self.flush_measurements().await?;
+        self.flush_entries().await?;
+        let measured = Sql::new(
+            "SELECT DISTINCT benchmark FROM cases
+             WHERE id IN (SELECT DISTINCT case_id FROM measurements WHERE run = $1)",
+        );
+        let measured: Vec<(String,)> = self.all(measured.bind(head.seq)).await?;
+        let measured: BTreeSet<String> = measured.into_iter().map(|row| row.0).collect();
+        let facets = measured.iter().map(|name| Facet::Benchmark(name).text()).collect();
+        self.add_facets(head, facets).await?;
+
+        self.announce(Change::Ended(info.id.clone()));
+        let outline = Run { measurements: self.endings(head.seq).await?, ..Run::new(info) };
+        let summary = Sql::new("UPDATE runs SET")
+            .and_some("benchmarks = ?,", (!measured.is_empty()).then_some(json(&measured)?))
+            .and_bind("verdict = ?", outline.verdict().as_str())
+            .and_bind("WHERE seq = ?", head.seq);
+        self.execute(summary).await?;
+
+        let plan = Sql::new("DELETE FROM run_documents WHERE run = $1 AND kind = $2");
+        self.execute(plan.bind(head.seq).bind(PLAN)).await?;
+        let progress = Sql::new("DELETE FROM run_progress WHERE run = $1");
+        self.execute(progress.bind(head.seq)).await.map(drop)
+    }
+}
+
+fn cluster_of<'a>(run: &'a Run, host: &'a RunHost) -> Option<&'a str> {
+    run.info.tags.cluster.as_deref().or(host.cluster.as_deref())
+}
+
+/// The run's tag, or else the cluster that all its hosts are in.
+pub(crate) fn sole_cluster(run: &Run) -> Option<&str> {
+    let first = run.hosts.first().map_or(run.info.tags.cluster.as_deref(), |one| cluster_of(run, one));
+    first.filter(|_| run.hosts.iter().all(|host| cluster_of(run, host) == first))
+}
+
+/// The benchmarks and presets that the spec names.
+fn named_benchmarks(run: &Run) -> BTreeSet<&str> {
+    let Some(spec) = &run.spec else { return BTreeSet::new() };
+    let steps = spec.steps.iter().map(|step| &step.benchmark);
+    spec.benchmarks.iter().chain(steps).map(String::as_str).collect()
+}
+
+fn facets(run: &Run, benchmarks: &BTreeSet<&str>) -> BTreeSet<String> {
+    let tags = &run.info.tags;
+    let clusters = run.hosts.iter().filter_map(|host| cluster_of(run, host));
+    (clusters.chain(tags.cluster.as_deref()).map(Facet::Cluster))
+        .chain(run.hosts.iter().map(|host| Facet::Host(&host.name)))
+        .chain(benchmarks.iter().map(|name| Facet::Benchmark(name)))
+        .chain(tags.commit.as_deref().map(Facet::Commit))
+        .chain(tags.labels.iter().map(|(key, value)| Facet::Label(key, value)))
+        .map(Facet::text)
+        .collect()
+}
