@@ -3,16 +3,19 @@
 //! A [`Spec`] says what to measure. Planned against each [`Host`]'s [`Catalog`] and [`Inventory`],
 //! it becomes a [`Plan`] of [`Task`]s. Workers turn those into the [`Measurement`]s of a [`Run`].
 
+pub mod access;
 pub mod case;
 pub mod collective;
 pub mod command_line;
 pub mod descriptor;
 pub mod edges;
 pub mod finding;
+pub mod fleet;
 pub mod host;
 pub mod hostlist;
 pub mod ids;
 pub mod inventory;
+pub mod listing;
 pub mod measurement;
 pub mod observed;
 pub mod placement;
@@ -21,6 +24,7 @@ pub mod run;
 pub mod settings;
 pub mod spec;
 pub mod stats;
+pub mod sweep;
 pub mod task;
 pub mod text;
 pub mod time;

@@ -38,9 +38,14 @@ pub struct SavedSweep {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Schedule {
     Hourly,
-    Daily { minute_of_day: u16 },
+    Daily {
+        minute_of_day: u16,
+    },
     /// Monday is day 0.
-    Weekly { day: u8, minute_of_day: u16 },
+    Weekly {
+        day: u8,
+        minute_of_day: u16,
+    },
 }
 
 const DAYS: [&str; 7] = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];

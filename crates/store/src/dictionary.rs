@@ -20,7 +20,8 @@ pub(crate) const IDS_A_QUERY: usize = 5000;
 pub(crate) const IF_NEW: &str = "ON CONFLICT DO NOTHING";
 
 fn content_id(parts: &[&str]) -> i64 {
-    let hash = parts.iter().fold(Sha256::new(), |hash, part| hash.chain_update(part).chain_update([0]));
+    let hash =
+        parts.iter().fold(Sha256::new(), |hash, part| hash.chain_update(part).chain_update([0]));
     hash.finalize()[..8].iter().fold(0, |id, byte| id << 8 | i64::from(*byte))
 }
 

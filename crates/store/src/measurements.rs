@@ -33,7 +33,7 @@ impl Detail {
             Self::Everything => ("m.parts", "m.samples"),
         };
         format!(
-            "SELECT m.run, m.idx, m.case_id, m.placement_id, m.observed_id, m.outcome, m.flags,
+            "SELECT m.idx, m.case_id, m.placement_id, m.observed_id, m.outcome, m.flags,
                 m.time_us, m.p95_us, m.bandwidth_gbs, m.bus_bandwidth_gbs, m.trouble,
                 {parts} AS parts, {samples} AS samples
              FROM measurements m"
@@ -43,7 +43,6 @@ impl Detail {
 
 #[derive(sqlx::FromRow)]
 struct MeasurementRow {
-    run: i64,
     idx: i64,
     case_id: i64,
     placement_id: i64,
@@ -61,7 +60,6 @@ struct MeasurementRow {
 
 /// A measurement, and where it is kept.
 pub(crate) struct Stored {
-    pub run: i64,
     pub index: u32,
     pub measurement: Measurement,
 }
@@ -147,7 +145,8 @@ impl Tx {
 
     /// One bare measurement for each way in which the run's cases ended.
     pub(crate) async fn endings(&mut self, run: i64) -> Result<Vec<Measurement>> {
-        let sql = Sql::new("SELECT DISTINCT outcome, flags, trouble FROM measurements WHERE run = $1");
+        let sql =
+            Sql::new("SELECT DISTINCT outcome, flags, trouble FROM measurements WHERE run = $1");
         let rows: Vec<(String, String, Option<String>)> = self.all(sql.bind(run)).await?;
         rows.iter().map(|(outcome, flags, trouble)| ending(outcome, flags, trouble)).collect()
     }
@@ -193,7 +192,8 @@ impl Store {
         let rows: Vec<MeasurementRow> = sql.all(self.reader()).await?;
         let ids = |column: fn(&MeasurementRow) -> i64| distinct(rows.iter().map(column));
         let cases = self.cases(ids(|row| row.case_id)).await?;
-        let placements = self.entries::<Placement>("placements", ids(|row| row.placement_id)).await?;
+        let placements =
+            self.entries::<Placement>("placements", ids(|row| row.placement_id)).await?;
         let observed = self.entries::<Observed>("documents", ids(|row| row.observed_id)).await?;
         let stored = |row: MeasurementRow| {
             let (benchmark, case) = cases.get(row.case_id)?.clone();
@@ -208,11 +208,14 @@ impl Store {
                 p95_us: row.p95_us.map(Micros),
                 bandwidth_gbs: row.bandwidth_gbs.map(Bandwidth),
                 bus_bandwidth_gbs: row.bus_bandwidth_gbs.map(Bandwidth),
-                samples_us: samples.iter().map(|bytes| Micros(f64::from_le_bytes(*bytes))).collect(),
+                samples_us: samples
+                    .iter()
+                    .map(|bytes| Micros(f64::from_le_bytes(*bytes)))
+                    .collect(),
                 parts: parts.unwrap_or_default(),
                 ..ending(&row.outcome, &row.flags, &row.trouble)?
             };
-            Ok(Stored { run: row.run, index: row.idx as u32, measurement })
+            Ok(Stored { index: row.idx as u32, measurement })
         };
         rows.into_iter().map(stored).collect()
     }

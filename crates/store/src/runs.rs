@@ -208,7 +208,8 @@ fn cluster_of<'a>(run: &'a Run, host: &'a RunHost) -> Option<&'a str> {
 
 /// The run's tag, or else the cluster that all its hosts are in.
 pub(crate) fn sole_cluster(run: &Run) -> Option<&str> {
-    let first = run.hosts.first().map_or(run.info.tags.cluster.as_deref(), |one| cluster_of(run, one));
+    let first =
+        run.hosts.first().map_or(run.info.tags.cluster.as_deref(), |one| cluster_of(run, one));
     first.filter(|_| run.hosts.iter().all(|host| cluster_of(run, host) == first))
 }
 

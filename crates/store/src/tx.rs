@@ -128,7 +128,8 @@ impl Tx {
         let (mut args, mut changed) = (args.into_iter(), 0);
         while args.len() > 0 {
             let chunk = args.by_ref().take(ROWS_A_STATEMENT * width).collect();
-            changed += self.execute(Sql::rows(self.store.0.dialect, head, width, chunk, tail)).await?;
+            changed +=
+                self.execute(Sql::rows(self.store.0.dialect, head, width, chunk, tail)).await?;
         }
         Ok(changed)
     }

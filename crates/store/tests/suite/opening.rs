@@ -1,0 +1,49 @@
+use fabricbench_store::{Detail, Location, Store};
+
+use crate::common::{Database, put, run};
+
+on_both! {
+    a_second_controller_is_refused_until_the_first_has_gone,
+    a_database_from_a_newer_release_is_refused_untouched,
+}
+
+async fn refusal(location: &Location) -> String {
+    Store::open(location).await.err().expect("the database is refused").to_string()
+}
+
+async fn a_second_controller_is_refused_until_the_first_has_gone(database: Database) {
+    let first = database.open().await;
+    assert!(refusal(&database.location).await.contains("another controller"));
+    first.close().await;
+    database.open().await;
+}
+
+async fn a_database_from_a_newer_release_is_refused_untouched(database: Database) {
+    database.open().await.close().await;
+    database.execute("INSERT INTO schema_version VALUES (999, '9.0.0')");
+    let bytes = || match &database.location {
+        Location::Sqlite(path) => std::fs::read(path).unwrap(),
+        _ => Vec::new(),
+    };
+    let before = bytes();
+    assert!(refusal(&database.location).await.contains("schema 999, from fabricbench 9.0.0"));
+    assert!(bytes() == before);
+}
+
+#[tokio::test]
+async fn a_file_that_is_no_database_is_refused_untouched() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("notes é?#%20.txt");
+    std::fs::write(&path, "my notes").unwrap();
+    assert!(refusal(&Location::Sqlite(path.clone())).await.contains("not a database"));
+    assert_eq!(std::fs::read_to_string(path).unwrap(), "my notes");
+}
+
+#[tokio::test]
+async fn stores_in_memory_are_apart() {
+    let (store, other) = (Store::in_memory().await.unwrap(), Store::in_memory().await.unwrap());
+    let run = run("r", "a", 0);
+    put(&store, std::slice::from_ref(&run)).await;
+    assert_eq!(store.run(&run.info.id, Detail::Everything).await.unwrap(), run);
+    assert!(other.summary(&run.info.id).await.is_err());
+}
