@@ -1,0 +1,111 @@
+//! What is compared: a run, a cluster's latest results, or one value of a swept setting.
+
+use std::collections::{HashMap, HashSet};
+
+use fabricbench_model::{Flag, Outcome, Run};
+
+use super::ComparedSide;
+use crate::differences::{DifferenceKind, Facts};
+use crate::matching::{ENVIRONMENT, Reading, value_across};
+use crate::stats::grouped;
+
+/// One column of a comparison.
+#[derive(Debug, Clone)]
+pub struct Side<'a> {
+    label: String,
+    runs: Vec<&'a Run>,
+}
+
+impl<'a> Side<'a> {
+    pub fn run(label: impl Into<String>, run: &'a Run) -> Self {
+        Self { label: label.into(), runs: vec![run] }
+    }
+
+    /// The latest result of each case in each place, out of runs in any order.
+    pub fn latest(label: impl Into<String>, runs: impl IntoIterator<Item = &'a Run>) -> Self {
+        let mut runs: Vec<&Run> = runs.into_iter().collect();
+        runs.sort_by_key(|run| run.info.started_at);
+        Self { label: label.into(), runs }
+    }
+
+    fn readings(&self) -> Vec<Reading<'a>> {
+        let all = self.runs.iter().flat_map(|run| Reading::all_of(0, run));
+        if self.runs.len() == 1 {
+            return all.collect();
+        }
+        let mut all: Vec<Reading> = all.collect();
+        if all.iter().any(|reading| !reading.has(Flag::Simulated)) {
+            all.retain(|reading| !reading.has(Flag::Simulated));
+        }
+        let key = |reading: &Reading<'a>| {
+            let one = reading.one;
+            (&one.benchmark, &one.case, &one.placement.hosts, one.placement.slots())
+        };
+        // A case that was skipped says nothing new about the hardware.
+        let tried = all.iter().filter(|reading| reading.one.outcome != Outcome::Skipped);
+        let latest: HashMap<_, &Run> = tried.map(|reading| (key(reading), reading.run)).collect();
+        all.retain(|one| latest.get(&key(one)).is_none_or(|run| std::ptr::eq(*run, one.run)));
+        all
+    }
+
+    /// One column, or one for each value that it holds of the names compared across.
+    pub(super) fn columns(&self, across: &[String]) -> Vec<Column<'a>> {
+        let column = |label, readings| Column { label, runs: self.runs.clone(), readings };
+        let mut parts = grouped(self.readings(), |reading| {
+            let word = |name| Some(format!("{name}={}", value_across(reading.one, name)?));
+            across.iter().filter_map(|name| word(name.as_str())).collect::<Vec<_>>().join(" ")
+        });
+        let valued = parts.iter().filter(|(values, _)| !values.is_empty()).count();
+        if valued < 2 && !sweeps_from_unset(&parts) {
+            let readings = parts.drain(..).flat_map(|(_, readings)| readings).collect();
+            return vec![column(self.label.clone(), readings)];
+        }
+        let label = |values: String| format!("{} {values}", self.label).trim().to_owned();
+        parts.into_iter().map(|(values, readings)| column(label(values), readings)).collect()
+    }
+}
+
+/// Whether a benchmark ran both with the setting and without, as opposed to not taking it at all.
+fn sweeps_from_unset(parts: &[(String, Vec<Reading>)]) -> bool {
+    let [(_, first), (_, second)] = parts else { return false };
+    let benchmarks: HashSet<&String> = first.iter().map(|one| &one.one.benchmark).collect();
+    second.iter().any(|one| benchmarks.contains(&one.one.benchmark))
+}
+
+pub(super) struct Column<'a> {
+    pub label: String,
+    pub runs: Vec<&'a Run>,
+    pub readings: Vec<Reading<'a>>,
+}
+
+impl Column<'_> {
+    pub fn describe(&self) -> ComparedSide {
+        let hosts: HashSet<&String> = self.readings.iter().flat_map(Reading::hosts).collect();
+        ComparedSide {
+            label: self.label.clone(),
+            runs: self.runs.iter().map(|run| run.info.id.clone()).collect(),
+            hosts: hosts.len(),
+            simulated: self.readings.iter().any(|reading| reading.has(Flag::Simulated)),
+        }
+    }
+
+    /// The tools, each host as it was last seen, and the values compared across.
+    pub fn facts(&self, across: &[String]) -> Facts {
+        let mut facts = Facts::default();
+        let mut seen = HashSet::new();
+        for run in self.runs.iter().rev() {
+            facts.add(DifferenceKind::Software, "tool", Some(run.info.origin.tool.as_str()));
+            let inventories =
+                run.hosts.iter().filter_map(|h| Some((&h.name, h.inventory.as_ref()?)));
+            for (_, inventory) in inventories.filter(|(name, _)| seen.insert(*name)) {
+                facts.add_inventory(inventory);
+            }
+        }
+        for name in across.iter().filter(|name| *name != ENVIRONMENT) {
+            for reading in &self.readings {
+                facts.add(DifferenceKind::Setting, name, value_across(reading.one, name));
+            }
+        }
+        facts
+    }
+}

@@ -1,0 +1,102 @@
+//! Verdicts that need new measurements: repeats of suspects, and two environments in turns.
+
+use std::collections::BTreeSet;
+
+use fabricbench_model::observed::REQUESTED_SIZE_BYTES;
+use fabricbench_model::{Bytes, HostSelector, Measurement, Run, Spec};
+
+use super::{BaselineKind, GateOptions, GateReport, Role, Trial};
+use crate::matching::{ENVIRONMENT, Reading, SYSTEM_ENVIRONMENT, value_across};
+use crate::{BadRequest, Matching};
+
+/// How many turns each environment takes, unless a user says otherwise.
+pub const ROUNDS: usize = 5;
+
+/// What to run so that [`super::confirm`] can settle the report's losses. There is none if nothing
+/// is in doubt, or if the candidate has no spec, as an import has none.
+pub fn confirmation_spec(report: &GateReport, candidate: &Run) -> Option<Spec> {
+    let doubts = || report.cases.iter().filter(|case| case.status.can_be_confirmed());
+    let benchmarks: BTreeSet<&String> = doubts().map(|case| &case.benchmark).collect();
+    let mut spec = candidate.spec.clone().filter(|_| !benchmarks.is_empty())?;
+    let measured: BTreeSet<&String> = candidate.measurements.iter().map(|m| &m.benchmark).collect();
+
+    // A name that no measurement has is a preset. It runs whole, to keep its own options.
+    let needed = |name: &String| benchmarks.contains(name) || !measured.contains(name);
+    spec.benchmarks.retain(needed);
+    spec.steps.retain(|step| needed(&step.benchmark));
+    let affected: Vec<&Measurement> =
+        candidate.measurements.iter().filter(|one| benchmarks.contains(&one.benchmark)).collect();
+    let names = || spec.benchmarks.iter().chain(spec.steps.iter().map(|step| &step.benchmark));
+    let has_preset = names().any(|name| !measured.contains(name));
+
+    // A curve is confirmed as a whole, so it keeps all of its sizes.
+    if !has_preset && report.pools.is_empty() {
+        let sizes: BTreeSet<_> = doubts().map(|case| case.case.size()).collect();
+        let same_size = affected.iter().filter(|one| sizes.contains(&one.case.size()));
+        let asked: BTreeSet<Bytes> = same_size.filter_map(|one| asked_size(one)).collect();
+        spec.options.sizes = asked.into_iter().collect();
+    }
+    // Groups follow from the list of hosts, so it can shrink only where each host works alone.
+    let alone = !has_preset
+        && spec.options.groups.is_empty()
+        && spec.steps.iter().all(|step| step.options.groups.is_empty())
+        && affected.iter().all(|one| one.placement.hosts.len() == 1);
+    let in_doubt: BTreeSet<&String> = doubts().flat_map(|case| &case.hosts).collect();
+    let hosts = candidate.hosts.iter().map(|host| &host.name);
+    let names: Vec<String> =
+        hosts.filter(|name| !alone || in_doubt.contains(name)).cloned().collect();
+    if !names.is_empty() {
+        spec.hosts = HostSelector { names, ..HostSelector::default() };
+    }
+    Some(spec)
+}
+
+fn asked_size(one: &Measurement) -> Option<Bytes> {
+    one.observed.count(REQUESTED_SIZE_BYTES).map(Bytes).or(one.case.size())
+}
+
+/// The specs to run, one after another on the same hosts. The order is old, new, new, old and so
+/// on, so that a steady drift favours neither. [`SYSTEM_ENVIRONMENT`] names the system's libraries.
+pub fn alternation(spec: &Spec, old: &str, new: &str, rounds: usize) -> Vec<Spec> {
+    let turn = |name: &str| {
+        let mut spec = spec.clone();
+        spec.steps.iter_mut().for_each(|step| step.options.environments.clear());
+        spec.options.environments =
+            (name != SYSTEM_ENVIRONMENT).then(|| name.to_owned()).into_iter().collect();
+        spec
+    };
+    let order = |round: usize| if round.is_multiple_of(2) { [old, new] } else { [new, old] };
+    (0..rounds).flat_map(order).map(turn).collect()
+}
+
+/// Judges the environment `new` against `old`, from the runs of an [`alternation`] or from runs
+/// that each sweep both. It needs no history: the noise comes from the turns.
+pub fn gate_environments(
+    runs: &[&Run],
+    old: &str,
+    new: &str,
+    options: &GateOptions,
+    matching: &Matching,
+) -> Result<GateReport, BadRequest> {
+    if old == new {
+        return Err(BadRequest(format!("both environments are `{old}`: name two different ones")));
+    }
+    let used = |one: &Measurement, name: &str| value_across(one, ENVIRONMENT) == Some(name.into());
+    // A benchmark that loads no library names no environment, and is no part of the question.
+    let all = runs.iter().flat_map(|run| &run.measurements);
+    let swept: BTreeSet<&String> =
+        all.filter(|one| one.placement.environment.is_some()).map(|one| &one.benchmark).collect();
+    let counts = |one: &Measurement, name| swept.contains(&one.benchmark) && used(one, name);
+    let mut trial = Trial::new(BaselineKind::Alternated, options)?;
+    for (role, name) in [(Role::Candidate, new), (Role::Level, old)] {
+        for run in runs {
+            let named = |spec: &Spec| spec.options.environments.iter().any(|own| own == name);
+            if run.spec.as_ref().is_some_and(named)
+                || run.measurements.iter().any(|m| counts(m, name))
+            {
+                trial.add(role, run, |reading: &Reading| counts(reading.one, name));
+            }
+        }
+    }
+    Ok(trial.decide(matching))
+}

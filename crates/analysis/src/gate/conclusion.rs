@@ -1,0 +1,151 @@
+//! Draws the verdict from the entries, and says what a reader should know beside it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fabricbench_model::text::counted;
+use fabricbench_model::{Outcome, Run, RunState, Verdict};
+
+use super::entries::Entry;
+use super::judge::LARGE_DROP;
+use super::{BaselineKind, Floor, GateCase, GatePool, GateReport, GateStatus, Role, Trial};
+use crate::differences::{Difference, Facts, differences};
+use crate::matching::Matched;
+
+pub(super) fn report(
+    trial: &Trial,
+    matched: &[Matched],
+    entries: Vec<Entry>,
+    pools: Vec<GatePool>,
+    idle_floors: Vec<&Floor>,
+) -> GateReport {
+    let caveats = caveats(trial, matched, &entries);
+    let mut cases: Vec<GateCase> = entries.into_iter().map(|entry| entry.case).collect();
+    let ratio = |case: &GateCase| case.ratio.map_or(1.0, |ratio| ratio.value);
+    cases.sort_by(|a, b| a.status.cmp(&b.status).then(ratio(a).total_cmp(&ratio(b))));
+    let mut counts = BTreeMap::new();
+    cases.iter().for_each(|case| *counts.entry(case.status).or_insert(0) += 1);
+
+    let mut problems = problems(trial, &cases);
+    let idle = |floor: &&Floor| {
+        (Verdict::Inconclusive, format!("the floor for {} covers no measurement", floor.title()))
+    };
+    problems.extend(idle_floors.iter().map(idle));
+    let verdict = (counts.keys().map(|status| status.verdict()))
+        .chain(problems.iter().map(|(verdict, _)| *verdict))
+        .fold(Verdict::Pass, Verdict::max);
+    let problems: Vec<String> = problems.into_iter().map(|(_, text)| text).collect();
+    GateReport {
+        verdict,
+        summary: summary(verdict, &counts, &problems),
+        candidate: trial
+            .runs_as(Role::Candidate)
+            .last()
+            .map(|run| run.info.id.clone())
+            .unwrap_or_default(),
+        baseline_kind: trial.kind,
+        baseline: trial.runs_as(Role::Level).map(|run| run.info.id.clone()).collect(),
+        simulated: trial.simulated,
+        counts,
+        pools,
+        cases,
+        problems,
+        differences: what_changed(trial, matched),
+        caveats,
+    }
+}
+
+fn problems(trial: &Trial, cases: &[GateCase]) -> Vec<(Verdict, String)> {
+    let mut problems: Vec<_> = trial.runs_as(Role::Candidate).filter_map(unfinished).collect();
+    let repeated = trial.runs_as(Role::Repeat).flat_map(|run| &run.measurements);
+    if let Some(wrong) = { repeated }.find(|one| one.outcome == Outcome::WrongData) {
+        let reason = wrong.reason.as_deref().unwrap_or(&wrong.benchmark);
+        problems.push((Verdict::Finding, format!("wrong data when measured again: {reason}")));
+    }
+    if cases.is_empty() {
+        problems.push((Verdict::Inconclusive, "the candidate has no measurement".to_owned()));
+    } else if trial.kind == BaselineKind::None && trial.options.floors.is_empty() {
+        let text = "there is nothing to judge by: give baseline runs or floors";
+        problems.push((Verdict::Inconclusive, text.to_owned()));
+    }
+    problems
+}
+
+fn unfinished(run: &Run) -> Option<(Verdict, String)> {
+    let broken = run.measurements.iter().any(|one| one.verdict() == Verdict::Broken);
+    let reason = run.info.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+    match run.info.state {
+        _ if broken => Some((Verdict::Broken, format!("the infrastructure failed{reason}"))),
+        RunState::Complete => None,
+        state => Some((Verdict::Inconclusive, format!("the run's state is {state}{reason}"))),
+    }
+}
+
+fn summary(verdict: Verdict, counts: &BTreeMap<GateStatus, usize>, problems: &[String]) -> String {
+    let lead = match verdict {
+        Verdict::Pass => "Passed",
+        Verdict::Finding => "Failed",
+        _ => "Inconclusive",
+    };
+    let parts: Vec<String> =
+        counts.iter().map(|(status, count)| format!("{count} {}", words(*status))).collect();
+    let total = counted(counts.values().sum(), "case");
+    let tally = (!parts.is_empty()).then(|| format!("of {total}, {}", parts.join(", ")));
+    let clauses: Vec<String> = tally.into_iter().chain(problems.first().cloned()).collect();
+    format!("{lead}: {}.", clauses.join("; "))
+}
+
+fn words(status: GateStatus) -> &'static str {
+    match status {
+        GateStatus::WrongData => "with wrong data",
+        GateStatus::BelowFloor => "below a floor",
+        GateStatus::TooLittleHistory => "with too little history",
+        GateStatus::Cleared => "cleared by measuring again",
+        GateStatus::AboveFloor => "above a floor",
+        GateStatus::NotJudged => "not judged",
+        other => other.as_str(),
+    }
+}
+
+fn caveats(trial: &Trial, matched: &[Matched], entries: &[Entry]) -> Vec<String> {
+    let judged = trial.runs_as(Role::Candidate).chain(trial.runs_as(Role::Level));
+    let mut caveats: BTreeSet<String> = judged.flat_map(|run| run.info.caveats.clone()).collect();
+    caveats.extend(matched.iter().filter_map(Matched::caveat));
+    let blurred = |entry: &Entry| {
+        let wide = |ratio: crate::Ratio| (ratio.value / ratio.low).ln() > LARGE_DROP;
+        entry.case.status == GateStatus::Unchanged && entry.case.ratio.is_some_and(wide)
+    };
+    let counts = [
+        (
+            entries.iter().filter(|one| one.by_role).count(),
+            "held against other hosts in the same role",
+        ),
+        (
+            entries.iter().filter(|one| blurred(one)).count(),
+            "so noisy that a loss of 10% would not show",
+        ),
+    ];
+    let present = counts.into_iter().filter(|(count, _)| *count > 0);
+    caveats.extend(present.map(|(count, text)| format!("{}: {text}", counted(count, "case"))));
+    if trial.simulated {
+        caveats.insert("the candidate is simulated".to_owned());
+    }
+    caveats.into_iter().collect()
+}
+
+/// Between the latest baseline run and the candidate, in the cases that both have.
+fn what_changed(trial: &Trial, matched: &[Matched]) -> Vec<Difference> {
+    let latest = |role| trial.roles.iter().rposition(|own| *own == role);
+    let (Some(before), Some(after)) = (latest(Role::Level), latest(Role::Candidate)) else {
+        return Vec::new();
+    };
+    let has = |case: &Matched, side| case.readings.iter().any(|reading| reading.side == side);
+    let shared: Vec<_> = matched.iter().filter(|c| has(c, before) && has(c, after)).collect();
+    let facts = |side: usize| {
+        let mut facts = Facts::default();
+        facts.add_run(trial.runs[side]);
+        let own = shared.iter().flat_map(|case| &case.readings).filter(|one| one.side == side);
+        own.for_each(|reading| facts.add_measurement(reading.one));
+        facts
+    };
+    differences(&[&facts(before), &facts(after)])
+}

@@ -1,0 +1,130 @@
+//! Makes an entry for each place in which the candidate has a case, or should have it.
+
+use std::collections::{HashMap, HashSet};
+
+use fabricbench_model::{Flag, Measurement, Outcome};
+
+use super::evidence::{Evidence, Point};
+use super::reference::{Method, Reference};
+use super::{BaselineKind, GateCase, GateStatus, Role, Trial, missing};
+use crate::figure::{Metric, sample_scatter};
+use crate::matching::{Matched, Reading, why_no_figure};
+use crate::stats::{grouped, mean, median};
+
+pub(super) struct Entry<'a> {
+    pub case: GateCase,
+    /// The candidate's measurements here. Empty if it lacks the case.
+    pub own: Vec<&'a Measurement>,
+    pub evidence: Option<Evidence>,
+    /// The change when it was measured again.
+    pub repeat: Option<f64>,
+    /// Its baseline comes from other hosts.
+    pub by_role: bool,
+}
+
+impl<'a> Entry<'a> {
+    /// An entry for the place of this measurement, with no figures yet.
+    pub fn new(matched: &Matched, at: &Measurement, metric: Metric, status: GateStatus) -> Self {
+        let case = GateCase {
+            benchmark: matched.benchmark.to_owned(),
+            case: matched.case.clone(),
+            hosts: at.placement.hosts.clone(),
+            place: at.placement.to_string(),
+            status,
+            reason: None,
+            metric,
+            candidate: None,
+            baseline: None,
+            baseline_runs: 0,
+            ratio: None,
+            noise: None,
+            repeat_ratio: None,
+        };
+        Self { case, own: Vec::new(), evidence: None, repeat: None, by_role: false }
+    }
+
+    /// Sets the status, unless it already has a worse one.
+    pub fn mark(&mut self, status: GateStatus, reason: impl Into<Option<String>>) {
+        if status <= self.case.status {
+            (self.case.status, self.case.reason) = (status, reason.into());
+        }
+    }
+}
+
+pub(super) fn entries<'a>(trial: &Trial, matched: &Matched<'a>) -> Vec<Entry<'a>> {
+    let metric = Metric::shared_by(matched.readings.iter().map(|reading| reading.one));
+    let asked = |one: &&Reading| one.one.outcome != Outcome::Skipped || !one.has(Flag::Optional);
+    let (own, others): (Vec<&Reading>, Vec<&Reading>) = (matched.readings.iter().filter(asked))
+        .partition(|reading| trial.roles[reading.side] == Role::Candidate);
+    let slots: HashSet<&str> = own.iter().map(|reading| reading.slot.as_str()).collect();
+    let shares_slot =
+        |one: &&Reading| trial.roles[one.side] == Role::Level && slots.contains(&*one.slot);
+    // With no slot in common, as against an import that names no GPU, the case alone pairs them.
+    let by_slot = own.is_empty() || others.iter().any(shares_slot);
+    let role = |reading: &Reading| if by_slot { reading.slot.clone() } else { String::new() };
+
+    let mut entries = missing::entries(trial, matched, metric, &own, &others, role);
+    let others: HashMap<String, _> = grouped(others, |one| role(one)).into_iter().collect();
+    let mut references = HashMap::new();
+    for (_, place) in grouped(own, |reading| (reading.hosts(), reading.slot.clone())) {
+        let key = (role(place[0]), Method::of(place[0]));
+        let peers = others.get(&key.0).map_or(&[][..], Vec::as_slice);
+        let reference = references
+            .entry(key)
+            .or_insert_with_key(|(_, method)| Reference::new(trial, *method, metric, peers));
+        let mut entry = Entry::new(matched, place[0].one, metric, GateStatus::NotJudged);
+        entry.own = place.iter().map(|reading| reading.one).collect();
+        check_outcomes(&mut entry, &place);
+        weigh(&mut entry, trial, &place, reference, matched);
+        entries.push(entry);
+    }
+    entries
+}
+
+fn check_outcomes(entry: &mut Entry, place: &[&Reading]) {
+    for Reading { one, .. } in place {
+        if one.outcome == Outcome::WrongData {
+            entry.mark(GateStatus::WrongData, one.reason.clone());
+        } else if entry.case.metric.of(one).is_none() {
+            entry.mark(GateStatus::Missing, why_no_figure(one));
+        } else if one.has(Flag::Disturbed) {
+            let reason = "another process used the GPU: measure again when it is idle";
+            entry.mark(GateStatus::Incomparable, reason.to_owned());
+        }
+    }
+}
+
+fn weigh(
+    entry: &mut Entry,
+    trial: &Trial,
+    place: &[&Reading],
+    reference: &Reference,
+    matched: &Matched,
+) {
+    let metric = entry.case.metric;
+    let sound = place.iter().filter(|reading| !reading.has(Flag::Disturbed));
+    let scores = sound.filter_map(|one| Some((one.side, metric.score(metric.of(one.one)?))));
+    let own: Vec<Point> = grouped(scores, |point| point.0)
+        .into_iter()
+        .filter_map(|(side, points)| Some((side, median(points.iter().map(|point| point.1))?)))
+        .collect();
+    entry.case.candidate = median(entry.own.iter().filter_map(|one| metric.of(one)));
+    if own.is_empty() || trial.kind == BaselineKind::None {
+        return;
+    }
+    let hosts = place[0].hosts();
+    let Some(mut standoff) = reference.hold(trial, hosts, &own) else {
+        return match reference.objection.clone().or_else(|| matched.ambiguity()) {
+            Some(why) => entry.mark(GateStatus::Incomparable, why),
+            None => entry.mark(GateStatus::TooLittleHistory, "no baseline run has it".to_owned()),
+        };
+    };
+    let scatters = entry.own.iter().filter_map(|one| sample_scatter(one));
+    standoff.evidence.scatter = mean(scatters).unwrap_or(0.0);
+    entry.case.baseline = Some(metric.figure(standoff.level));
+    entry.case.baseline_runs = standoff.runs;
+    entry.repeat = reference.repeat(trial, hosts).map(|score| score - standoff.level);
+    entry.case.repeat_ratio = entry.repeat.map(f64::exp);
+    entry.by_role = standoff.by_role;
+    entry.evidence = Some(standoff.evidence);
+}

@@ -1,0 +1,115 @@
+//! A change, and the scatter of earlier runs to hold it against. All figures are scores.
+
+use crate::history::stretches;
+use crate::stats::{grouped, mean, median, robust_sigma};
+
+/// Of this many runs, one may be left out as an outlier.
+const RUNS_PER_OUTLIER: usize = 8;
+const OUTLIER_SIGMAS: f64 = 5.0;
+/// Nothing nearer to the median than this is an outlier.
+const OUTLIER_DISTANCE: f64 = 0.03;
+
+/// A score, with the number of the run that it belongs to.
+pub(super) type Point = (usize, f64);
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct Evidence {
+    /// The candidate less the baseline.
+    pub change: f64,
+    /// The variance of `change`, in units of the variance of one run.
+    pub weight: f64,
+    /// How far each run lay from its level.
+    pub residuals: Vec<Point>,
+    /// The residuals that were left out of the level and the noise.
+    pub outliers: Vec<Point>,
+    pub freedom: f64,
+    /// The variance between hosts, where the baseline comes from others than the candidate's.
+    pub between_hosts: f64,
+    /// The scatter of the candidate's own samples.
+    pub scatter: f64,
+}
+
+impl Evidence {
+    /// Adds runs of one level to the noise. Returns that level and how many runs gave it.
+    pub fn add_level(&mut self, points: &[Point]) -> Option<(f64, usize)> {
+        let scores: Vec<f64> = points.iter().map(|point| point.1).collect();
+        let middle = median(scores.iter().copied())?;
+        let reach = (OUTLIER_SIGMAS * robust_sigma(&scores).unwrap_or(0.0)).max(OUTLIER_DISTANCE);
+        let (mut kept, mut far): (Vec<Point>, Vec<Point>) =
+            points.iter().partition(|point| (point.1 - middle).abs() <= reach);
+        // What happens often is this case's noise.
+        if far.len() > points.len() / RUNS_PER_OUTLIER {
+            kept.append(&mut far);
+        }
+        let level = mean(kept.iter().map(|point| point.1))?;
+        if kept.len() > 1 {
+            self.residuals.extend(kept.iter().map(|(run, score)| (*run, score - level)));
+            self.outliers.extend(far.iter().map(|(run, score)| (*run, score - level)));
+            self.freedom += kept.len() as f64 - 1.0;
+        }
+        Some((level, kept.len()))
+    }
+
+    /// Adds runs whose level may have shifted on the way.
+    pub fn add_noise(&mut self, points: &[Point]) {
+        for stretch in stretches(&points.iter().map(|point| point.1).collect::<Vec<_>>()) {
+            self.add_level(&points[stretch]);
+        }
+    }
+
+    pub fn squares(&self) -> f64 {
+        self.residuals.iter().map(|(_, residual)| residual * residual).sum()
+    }
+
+    /// Between runs. Zero if there are too few to tell.
+    pub fn variance(&self) -> f64 {
+        self.squares() / self.freedom.max(1.0)
+    }
+
+    /// The average of several cases. It is taken within each run, so noise that they share stays.
+    pub fn pooled(members: &[&Self]) -> Self {
+        Self::combined(members, mean)
+    }
+
+    /// What most cases of each run have in common.
+    pub fn typical(members: &[&Self]) -> Self {
+        Self::combined(members, median)
+    }
+
+    fn combined(members: &[&Self], centre: impl Fn(Vec<f64>) -> Option<f64>) -> Self {
+        let each = |field: fn(&Self) -> f64| members.iter().map(move |member| field(member));
+        let by_run = grouped(members.iter().flat_map(|member| &member.residuals), |point| point.0);
+        let residual = |(run, points): (usize, Vec<&Point>)| {
+            Some((run, centre(points.iter().map(|point| point.1).collect())?))
+        };
+        Self {
+            change: centre(each(|one| one.change).collect()).unwrap_or(0.0),
+            weight: mean(each(|one| one.weight)).unwrap_or(1.0),
+            residuals: by_run.into_iter().filter_map(residual).collect(),
+            freedom: median(each(|one| one.freedom)).unwrap_or(0.0),
+            between_hosts: mean(each(|one| one.between_hosts)).unwrap_or(0.0),
+            ..Self::default()
+        }
+    }
+
+    /// What is left once the movement of the whole run is taken out.
+    pub fn apart_from(&self, common: &Self) -> Self {
+        let shared =
+            |run| common.residuals.iter().find(|point| point.0 == run).map_or(0.0, |p| p.1);
+        Self {
+            change: self.change - common.change,
+            residuals: self.residuals.iter().map(|&(run, own)| (run, own - shared(run))).collect(),
+            ..self.clone()
+        }
+    }
+}
+
+/// Where the present level starts: after the last gain, so that losing it again is a regression.
+/// A loss never resets the level.
+pub(super) fn since_last_gain(points: &[Point]) -> usize {
+    let scores: Vec<f64> = points.iter().map(|point| point.1).collect();
+    let level = |stretch: &std::ops::Range<usize>| median(scores[stretch.clone()].iter().copied());
+    let stretches = stretches(&scores);
+    let gain = stretches.windows(2).rfind(|pair| level(&pair[1]) > level(&pair[0]));
+    gain.map_or(0, |pair| pair[1].start)
+}

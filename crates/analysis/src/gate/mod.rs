@@ -1,0 +1,185 @@
+//! Decides whether a run is slower than its baseline. `docs/gate.md` gives the method.
+
+mod again;
+mod baseline;
+mod conclusion;
+mod entries;
+mod evidence;
+mod floors;
+mod judge;
+mod missing;
+mod noise;
+mod options;
+mod pools;
+mod reference;
+mod report;
+
+use fabricbench_model::text::counted;
+use fabricbench_model::{Flag, Run};
+
+pub use self::again::{ROUNDS, alternation, confirmation_spec, gate_environments};
+pub use self::baseline::{Baseline, BaselineKind, HISTORY_RUNS, Standing, may_enter, resembles};
+use self::entries::Entry;
+use self::evidence::Point;
+pub use self::floors::{Floor, FloorFile, FloorOutcome};
+use self::judge::{ASSUMED_NOISE, Family, LARGE_DROP, has_history};
+pub use self::options::GateOptions;
+pub use self::report::{GateCase, GatePool, GateReport, GateStatus, PoolKind};
+use crate::matching::{Reading, match_cases};
+use crate::{BadRequest, Matching};
+
+/// Judges a run. It passes only if every case could be judged and none regressed.
+pub fn gate(
+    candidate: &Run,
+    baseline: &Baseline,
+    options: &GateOptions,
+    matching: &Matching,
+) -> Result<GateReport, BadRequest> {
+    confirm(candidate, &[], baseline, options, matching)
+}
+
+/// Judges a run together with runs of its [`confirmation_spec`]. A loss that they repeat fails,
+/// one that they do not is cleared, and what they did not measure keeps its status.
+pub fn confirm(
+    candidate: &Run,
+    repeats: &[&Run],
+    baseline: &Baseline,
+    options: &GateOptions,
+    matching: &Matching,
+) -> Result<GateReport, BadRequest> {
+    let mut trial = Trial::new(baseline.kind, options)?;
+    let by_role = [
+        (Role::Candidate, &[candidate][..]),
+        (Role::Earlier, &baseline.earlier),
+        (Role::Level, &baseline.runs),
+        (Role::Repeat, repeats),
+    ];
+    for (role, runs) in by_role {
+        for run in runs {
+            // A run given twice is not twice the evidence.
+            let same = |other: &&Run| {
+                other.info.id == run.info.id && other.measurements == run.measurements
+            };
+            if !trial.runs.iter().any(same) {
+                trial.add(role, run, |_| true);
+            }
+        }
+    }
+    Ok(trial.decide(matching))
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Candidate,
+    /// It gives the expected level, and noise.
+    Level,
+    /// It gives noise alone.
+    Earlier,
+    /// The candidate, measured again.
+    Repeat,
+}
+
+/// The runs before the gate. A reading's side indexes `runs` and `roles`, oldest first in a role.
+struct Trial<'a> {
+    kind: BaselineKind,
+    options: &'a GateOptions,
+    runs: Vec<&'a Run>,
+    roles: Vec<Role>,
+    readings: Vec<Reading<'a>>,
+    /// Whether the candidate is.
+    simulated: bool,
+}
+
+impl<'a> Trial<'a> {
+    fn new(kind: BaselineKind, options: &'a GateOptions) -> Result<Self, BadRequest> {
+        options.check()?;
+        Ok(Self { kind, options, runs: vec![], roles: vec![], readings: vec![], simulated: false })
+    }
+
+    fn add(&mut self, role: Role, run: &'a Run, keep: impl Fn(&Reading) -> bool) {
+        for reading in Reading::all_of(self.runs.len(), run).filter(keep) {
+            self.simulated |= role == Role::Candidate && reading.has(Flag::Simulated);
+            self.readings.push(reading);
+        }
+        self.runs.push(run);
+        self.roles.push(role);
+    }
+
+    fn with_role(&self, role: Role, points: &[Point]) -> Vec<Point> {
+        points.iter().copied().filter(|(side, _)| self.roles[*side] == role).collect()
+    }
+
+    fn runs_as(&self, role: Role) -> impl Iterator<Item = &'a Run> {
+        self.runs.iter().zip(&self.roles).filter(move |(_, own)| **own == role).map(|(run, _)| *run)
+    }
+
+    fn decide(mut self, matching: &Matching) -> GateReport {
+        let cases = match_cases(std::mem::take(&mut self.readings), matching);
+        let mut entries: Vec<Entry> =
+            cases.iter().flat_map(|matched| entries::entries(&self, matched)).collect();
+        self.judge_cases(&mut entries);
+        let pools = pools::judge(&mut entries, self.options);
+        let idle_floors = self.apply_floors(&mut entries);
+        conclusion::report(&self, &cases, entries, pools, idle_floors)
+    }
+
+    fn judge_cases(&self, entries: &mut [Entry]) {
+        let options = self.options;
+        let family = Family { options, share: 1.0 - pools::SHARE, suspect_drop: LARGE_DROP };
+        let evidence: Vec<_> = entries.iter().filter_map(|entry| entry.evidence.as_ref()).collect();
+        let shown: Vec<bool> = evidence.iter().map(|one| has_history(one, options)).collect();
+        let judgements = family.judge(&evidence);
+        let weighed = entries.iter_mut().filter(|entry| entry.evidence.is_some());
+        for ((entry, judged), shown) in weighed.zip(judgements).zip(shown) {
+            let status = judged.after(entry.repeat, options);
+            let status = match (status, shown || options.noise.is_some()) {
+                (GateStatus::Cleared, false) => GateStatus::TooLittleHistory,
+                _ => status,
+            };
+            (entry.case.ratio, entry.case.noise) = (Some(judged.ratio), Some(judged.noise));
+            entry.mark(status, self.explain(status, entry, shown));
+        }
+    }
+
+    fn explain(&self, status: GateStatus, entry: &Entry, noise_shown: bool) -> Option<String> {
+        let repeated = entry.repeat.is_some();
+        Some(match status {
+            GateStatus::Regressed if repeated => "confirmed by measuring again".to_owned(),
+            GateStatus::Regressed if !noise_shown && self.options.noise.is_none() => format!(
+                "too few runs show the noise, but the loss is beyond an assumed {:.0}%",
+                100.0 * entry.case.noise.unwrap_or(ASSUMED_NOISE)
+            ),
+            GateStatus::Suspect if repeated => "less slow when measured again".to_owned(),
+            GateStatus::Suspect => "noise could explain the loss: measure again".to_owned(),
+            GateStatus::Cleared => "normal when measured again".to_owned(),
+            GateStatus::TooLittleHistory => format!(
+                "{} cannot show the noise: give {}, or state the noise",
+                counted(entry.case.baseline_runs, "baseline run"),
+                self.options.min_runs
+            ),
+            _ => return None,
+        })
+    }
+
+    /// Returns the floors that cover nothing.
+    fn apply_floors(&self, entries: &mut [Entry]) -> Vec<&'a Floor> {
+        let is_idle = |floor: &&Floor| {
+            let mut used = false;
+            for entry in entries.iter_mut() {
+                let metric = entry.case.metric;
+                let covered = entry.own.iter().filter(|one| floor.covers(one));
+                used |= covered.clone().next().is_some();
+                let sound =
+                    covered.filter(|one| metric.of(one).is_some() && !one.has(Flag::Disturbed));
+                match sound.map(|one| floor.judge(one)).max() {
+                    Some(FloorOutcome::Broken(why)) => entry.mark(GateStatus::BelowFloor, why),
+                    Some(FloorOutcome::Unknown(why)) => entry.mark(GateStatus::Missing, why),
+                    Some(FloorOutcome::Met) => entry.mark(GateStatus::AboveFloor, None),
+                    None => {}
+                }
+            }
+            !used
+        };
+        self.options.floors.iter().filter(is_idle).collect()
+    }
+}

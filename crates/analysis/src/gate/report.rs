@@ -1,0 +1,126 @@
+//! What the gate decided, and why.
+
+use std::collections::BTreeMap;
+
+use fabricbench_model::{Case, RunId, Verdict, word_enum};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::BaselineKind;
+use crate::figure::Metric;
+use crate::{Difference, Ratio, matching};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct GateReport {
+    /// `pass`, `finding`, `inconclusive`, or `broken` if the infrastructure failed in the run.
+    pub verdict: Verdict,
+    /// The answer in one sentence.
+    pub summary: String,
+    pub candidate: RunId,
+    pub baseline_kind: BaselineKind,
+    pub baseline: Vec<RunId>,
+    /// The candidate comes from a model, not from hardware.
+    pub simulated: bool,
+    /// How many cases have each status.
+    #[schema(value_type = BTreeMap<String, usize>)]
+    pub counts: BTreeMap<GateStatus, usize>,
+    /// Curves and devices that are slower as a whole, worst first.
+    pub pools: Vec<GatePool>,
+    /// Every case in every place, worst first.
+    pub cases: Vec<GateCase>,
+    /// Faults of the run as a whole, each of which keeps it from passing.
+    pub problems: Vec<String>,
+    /// The latest baseline run's value, then the candidate's.
+    pub differences: Vec<Difference>,
+    pub caveats: Vec<String>,
+}
+
+word_enum! {
+    /// Worst first.
+    pub enum GateStatus {
+        WrongData = "wrong-data",
+        BelowFloor = "below-floor",
+        Regressed = "regressed",
+        /// Much slower, but noise could explain it. Measuring again decides.
+        Suspect = "suspect",
+        /// The candidate has no figure for it.
+        Missing = "missing",
+        /// The baseline was measured in another way, or the candidate was disturbed.
+        Incomparable = "incomparable",
+        TooLittleHistory = "too-little-history",
+        /// It was slower at first, and normal when measured again.
+        Cleared = "cleared",
+        Improved = "improved",
+        Unchanged = "unchanged",
+        /// There is no baseline, and it meets its floor.
+        AboveFloor = "above-floor",
+        /// Only floors were asked for, and none covers it.
+        NotJudged = "not-judged",
+    }
+}
+
+impl GateStatus {
+    pub fn verdict(self) -> Verdict {
+        match self {
+            Self::WrongData | Self::BelowFloor | Self::Regressed => Verdict::Finding,
+            Self::Suspect | Self::Missing | Self::Incomparable | Self::TooLittleHistory => {
+                Verdict::Inconclusive
+            }
+            _ => Verdict::Pass,
+        }
+    }
+
+    /// Whether measuring again can change it.
+    pub fn can_be_confirmed(self) -> bool {
+        matches!(self, Self::Regressed | Self::Suspect)
+    }
+}
+
+/// One case in one place.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct GateCase {
+    pub benchmark: String,
+    pub case: Case,
+    pub hosts: Vec<String>,
+    /// The hosts and slots in words, such as `node07 GPU 3`.
+    pub place: String,
+    pub status: GateStatus,
+    pub reason: Option<String>,
+    /// The unit of `candidate` and `baseline`.
+    pub metric: Metric,
+    pub candidate: Option<f64>,
+    pub baseline: Option<f64>,
+    pub baseline_runs: usize,
+    /// Its interval is not corrected for the number of cases.
+    pub ratio: Option<Ratio>,
+    /// The standard deviation between runs that was used, as a fraction.
+    pub noise: Option<f64>,
+    /// The ratio when it was measured again.
+    pub repeat_ratio: Option<f64>,
+}
+
+impl GateCase {
+    pub fn title(&self) -> String {
+        matching::title(&self.benchmark, &self.case)
+    }
+}
+
+word_enum! {
+    pub enum PoolKind {
+        Curve = "curve",
+        Gpu = "gpu",
+        Host = "host",
+        Run = "run",
+    }
+}
+
+/// Cases that were judged together.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct GatePool {
+    pub kind: PoolKind,
+    pub name: String,
+    pub cases: usize,
+    pub ratio: Ratio,
+    /// `regressed`, or after measuring again also `suspect` or `cleared`.
+    pub status: GateStatus,
+}

@@ -1,0 +1,34 @@
+//! Reports for terminals, pull requests and CI servers. Users' text stays text in each.
+
+mod document;
+mod junit;
+mod reports;
+
+pub use self::junit::gate_junit;
+use crate::{Comparison, GateReport};
+
+pub fn gate_text(report: &GateReport) -> String {
+    reports::gate(report).text()
+}
+
+/// Short enough for a comment on a pull request, however many cases there are.
+pub fn gate_markdown(report: &GateReport) -> String {
+    reports::gate(report).markdown()
+}
+
+pub fn comparison_text(comparison: &Comparison) -> String {
+    reports::comparison(comparison).text()
+}
+
+pub fn comparison_markdown(comparison: &Comparison) -> String {
+    reports::comparison(comparison).markdown()
+}
+
+/// One line, with nothing that steers a terminal or reorders the text around it.
+fn printable(text: &str) -> String {
+    let steers = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+    };
+    text.replace(steers, " ")
+}
