@@ -4,7 +4,7 @@
 //! cannot be read stays absent.
 
 mod absence;
-mod addresses;
+pub mod addresses;
 mod gpus;
 mod host;
 pub mod libraries;

@@ -57,6 +57,9 @@ pub struct Variant {
     pub libraries: Vec<String>,
     /// A rate that is typical of it, for estimating how long a run takes.
     pub typical_gbs: f64,
+    /// If there are any, they replace the benchmark's.
+    #[serde(default)]
+    pub default_sizes: Vec<Bytes>,
     /// Default sizes that would give each rank less than this are left out.
     #[serde(default)]
     pub least_bytes_per_rank: u64,
@@ -71,6 +74,7 @@ impl Variant {
             needs_scratch: false,
             libraries: Vec::new(),
             typical_gbs,
+            default_sizes: Vec::new(),
             least_bytes_per_rank: 0,
         }
     }
@@ -288,7 +292,8 @@ word_enum! {
         #[default]
         Required = "required",
         /// Left out, with a caveat, where there are GPUs but too few of them, of NUMA nodes or of
-        /// hosts. With no GPU at all, as `Required`.
+        /// hosts, or where a host has no scratch folder or lacks a library. With no GPU at all, as
+        /// `Required`.
         IfItFits = "if-it-fits",
         /// As `IfItFits`, but with no GPU at all it is skipped and the run still passes.
         Optional = "optional",

@@ -26,6 +26,10 @@ pub const LINK_RATE_GBS: &str = "link_rate_gbs";
 pub const PCIE_GENERATION: &str = "pcie_generation";
 /// Read under load.
 pub const PCIE_WIDTH: &str = "pcie_width";
+/// Of one byte, on the idle path between two hosts.
+pub const ROUND_TRIP_US: &str = "round_trip_us";
+/// Present if traffic between agents never left their machine.
+pub const LOOPBACK: &str = "loopback";
 pub const PEER_ACCESS: &str = "peer_access";
 /// Whether the driver sees the host buffer as pinned.
 pub const DRIVER_PINNED: &str = "driver_pinned";

@@ -188,7 +188,8 @@ pub enum Grouping {
     Rails,
     /// The first 2, 4, 8... hosts, and then all.
     Scaling,
-    /// Groups that run at once, each given by its hosts' names in rank order.
+    /// Groups that run at once, each given by its hosts' names in rank order. Work inside a host
+    /// also keeps to these hosts.
     Listed(Vec<Vec<String>>),
 }
 

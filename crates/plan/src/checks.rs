@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use fabricbench_model::edges::{self, End};
 use fabricbench_model::text::counted;
-use fabricbench_model::{Host, ParameterKind, Spec};
+use fabricbench_model::{Host, Need, ParameterKind, Spec};
 
 use crate::gpus::{Lack, LackKind};
 use crate::sites::{Site, Work};
 use crate::steps::Request;
 use crate::sweep::{self, Curve, SYSTEM};
-use crate::{PlanError, suggest};
+use crate::{PlanError, hosts, suggest};
 
 /// Refuses a curve whose environment, table or edges exist nowhere.
 pub fn curve(spec: &Spec, curve: &Curve, hosts: &[&Host], sites: &[Site]) -> Result<(), PlanError> {
@@ -43,7 +43,7 @@ pub fn curve(spec: &Spec, curve: &Curve, hosts: &[&Host], sites: &[Site]) -> Res
 }
 
 /// What keeps a curve from a site where others of its scope can run.
-pub fn lack<'a>(curve: &Curve, hosts: &[&'a Host], work: &Work) -> Option<Lack<'a>> {
+pub fn lack<'a>(curve: &Curve, need: Need, hosts: &[&'a Host], work: &Work) -> Option<Lack<'a>> {
     let of_host = |host: &&'a Host| {
         let reason = match (&curve.environment, highest_edge_end(curve)) {
             _ if !curve.is_known_to(host) => {
@@ -53,6 +53,8 @@ pub fn lack<'a>(curve: &Curve, hosts: &[&'a Host], work: &Work) -> Option<Lack<'
                 format!("no environment `{name}`: start the agent with --env {name}=PATH")
             }
             (_, Some((_, end))) if end >= gpu_count(work) => beyond_devices(end, gpu_count(work)),
+            // A required step is tried regardless: the worker may find what the inventory missed.
+            _ if need != Need::Required => return missing_library(curve, host),
             _ => return None,
         };
         Some(Lack::new(LackKind::Named, host, reason))
@@ -81,6 +83,14 @@ pub fn all_applied(
         )),
         None => Ok(()),
     }
+}
+
+fn missing_library<'a>(curve: &Curve, host: &'a Host) -> Option<Lack<'a>> {
+    let absent =
+        |name: &&String| hosts::version(host, curve.environment.as_deref(), name).is_none();
+    let library = curve.variant.libraries.iter().find(absent)?;
+    let reason = format!("{library} was not found: install it, or name an environment that has it");
+    Some(Lack::new(LackKind::TooFew, host, reason))
 }
 
 fn declares(host: &Host, environment: &str) -> bool {

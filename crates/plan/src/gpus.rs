@@ -20,10 +20,9 @@ pub struct Lack<'a> {
 /// The gravest comes last.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum LackKind {
-    /// Of GPUs, NUMA nodes, hosts or ranks.
+    /// Of GPUs, NUMA nodes, hosts, ranks, scratch folders or libraries.
     TooFew,
-    /// A GPU or a scratch folder, of which the host has none.
-    Absent,
+    NoGpu,
     /// Something that was asked for by name.
     Named,
     BrokenDriver,
@@ -52,8 +51,8 @@ pub fn chosen<'a>(host: &'a Host, step: &Step, min: u32) -> Result<Vec<GpuRef>, 
             Some(problem) if problem.broken => {
                 Lack::new(LackKind::BrokenDriver, host, &problem.reason)
             }
-            Some(problem) => Lack::new(LackKind::Absent, host, &problem.reason),
-            None => Lack::new(LackKind::Absent, host, "no GPU was found"),
+            Some(problem) => Lack::new(LackKind::NoGpu, host, &problem.reason),
+            None => Lack::new(LackKind::NoGpu, host, "no GPU was found"),
         });
     }
     let indices = match step.options.devices.as_slice() {

@@ -38,6 +38,20 @@ pub fn rounds<'a>(grouping: &Grouping, hosts: &[&'a Host]) -> Result<Vec<Round<'
     })
 }
 
+/// The hosts that some group holds: all of them, unless every grouping lists its hosts.
+pub fn members<'a>(groupings: &[Grouping], hosts: &[&'a Host]) -> Result<Group<'a>, PlanError> {
+    let mut names = HashSet::new();
+    for grouping in groupings {
+        let Grouping::Listed(groups) = grouping else { return Ok(hosts.to_vec()) };
+        names.extend(listed(groups, hosts)?.into_iter().flatten().map(|host| &host.name));
+    }
+    Ok(hosts
+        .iter()
+        .copied()
+        .filter(|host| names.is_empty() || names.contains(&host.name))
+        .collect())
+}
+
 /// Every pair within each group of a round. A group of one host is paired with itself.
 pub fn pairs_within<'a>(round: &Round<'a>) -> Result<Vec<Round<'a>>, PlanError> {
     let mut merged: Vec<Round> = Vec::new();

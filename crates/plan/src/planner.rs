@@ -87,7 +87,7 @@ impl<'a> Planner<'a> {
         if step.new_process {
             self.schedule.start_new_workers();
         }
-        let (curves, sizes) = (self.curves(step)?, step.sizes());
+        let curves = self.curves(step)?;
         let variants = &step.descriptor.variants;
         let position =
             |curve: &Curve| variants.iter().take_while(|one| *one != curve.variant).count();
@@ -103,11 +103,12 @@ impl<'a> Planner<'a> {
                 )?),
             };
             checks::curve(self.spec, curve, self.hosts, sites)?;
-            self.load.add(sites, sizes.len())?;
+            self.load.add(sites, step.sizes(curve.variant).len())?;
         }
         for curve in &curves {
             self.applied.extend(curve.values.0.keys().cloned());
             self.caveats.libraries(curve, self.hosts);
+            let sizes = step.sizes(curve.variant);
             for site in sites[position(curve)].iter().flatten() {
                 self.place(step, curve, site, &sizes);
             }
@@ -157,7 +158,7 @@ impl<'a> Planner<'a> {
     ) {
         match &site.work {
             Err(lack) => self.settle(step, curve, site, lack, sizes),
-            Ok(work) => match checks::lack(curve, &site.hosts, work) {
+            Ok(work) => match checks::lack(curve, step.need, &site.hosts, work) {
                 Some(lack) => self.settle(step, curve, site, &lack, sizes),
                 None => self.run(step, curve, site, work, sizes),
             },
@@ -287,7 +288,7 @@ fn settled(mut measurement: Measurement, lack: &Lack, need: Need) -> Measurement
             Fault { kind: FaultKind::Library, hosts, phase: Some(Phase::StartUp), log: None };
         return measurement.faulted(fault, reason);
     }
-    if lack.kind == LackKind::Absent && need == Need::Optional {
+    if lack.kind == LackKind::NoGpu && need == Need::Optional {
         measurement.flags.insert(Flag::Optional);
     }
     measurement.ended(Outcome::Skipped, reason)

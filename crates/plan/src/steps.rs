@@ -3,7 +3,9 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use fabricbench_model::{Bytes, Catalog, Descriptor, Host, Need, Options, PresetStep, Spec};
+use fabricbench_model::{
+    Bytes, Catalog, Descriptor, Host, Need, Options, PresetStep, Spec, Variant,
+};
 
 use crate::{PlanError, suggest};
 
@@ -24,8 +26,12 @@ pub struct Step<'a> {
 
 impl Step<'_> {
     /// The sizes to sweep, or a single `None` if the size follows from the parameters.
-    pub fn sizes(&self) -> Vec<Option<Bytes>> {
-        match (self.descriptor.default_sizes.as_slice(), self.options.sizes.as_slice()) {
+    pub fn sizes(&self, variant: &Variant) -> Vec<Option<Bytes>> {
+        let defaults = match variant.default_sizes.as_slice() {
+            [] => &self.descriptor.default_sizes,
+            own => own,
+        };
+        match (defaults, self.options.sizes.as_slice()) {
             ([], _) => vec![None],
             (sizes, []) | (_, sizes) => sizes.iter().copied().map(Some).collect(),
         }

@@ -52,7 +52,7 @@ fn scratch<'a>(host: &'a Host, name: Option<&str>) -> Result<&'a str, Lack<'a>> 
         }),
         None => folders.next().ok_or_else(|| {
             let reason = "no scratch folder: give --scratch DIR, on the disk to measure";
-            Lack::new(LackKind::Absent, host, reason)
+            Lack::new(LackKind::TooFew, host, reason)
         }),
     }
 }

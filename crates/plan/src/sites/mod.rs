@@ -5,9 +5,9 @@ mod inside;
 
 use fabricbench_model::{Case, Grouping, Host, Placement, Rank, Scope, Variant};
 
-use crate::PlanError;
 use crate::gpus::Lack;
 use crate::steps::Step;
+use crate::{PlanError, groups};
 
 /// A set of hosts, and what can be measured on it.
 pub struct Site<'a> {
@@ -54,7 +54,7 @@ pub fn sites<'a>(
         Scope::GpuRanks { .. } | Scope::CpuRanks { .. } | Scope::HostPairs => {
             across::sites(step, &variant.scope, hosts, groupings)
         }
-        _ => inside::sites(step, variant, hosts),
+        _ => inside::sites(step, variant, &groups::members(&step.options.groups, hosts)?),
     }
 }
 

@@ -22,6 +22,7 @@ fn groupings_become_stages() {
     ] {
         assert_eq!(stages(&grouped("sum", grouping, 5)), expected, "{grouping}");
     }
+    assert_eq!(stages(&grouped("upload", "hosts:n4/n2", 5)), "n2 n4");
     assert_eq!(grouped("sum", "hosts:n5+n1", 5).hosts, ["n1".into(), "n5".into()]);
 }
 

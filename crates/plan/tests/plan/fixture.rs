@@ -76,6 +76,7 @@ fn catalog() -> Catalog {
     };
     let preset = |name: &str, steps| Preset { name: name.into(), steps, ..Preset::default() };
     let presets = vec![
+        preset("extras", vec![step("disk", "", Need::IfItFits), step("sum", "", Need::IfItFits)]),
         preset("arms", vec![arm("pinned"), arm("pageable")]),
         preset("quick", vec![step("upload", "", Need::Optional), step("peer", "", Need::Optional)]),
     ];

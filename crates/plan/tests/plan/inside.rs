@@ -89,6 +89,16 @@ fn too_few_gpus_skip_a_benchmark_and_are_a_caveat_in_a_preset() {
 }
 
 #[test]
+fn a_preset_leaves_out_extras_that_lack_a_folder_or_a_library() {
+    let mut hosts = hosts(&[1]);
+    inventory(&mut hosts[0]).scratch.clear();
+    let plan = plan("benchmarks = ['extras']", &hosts);
+    assert_eq!(plan.case_count(), 0);
+    assert!(plan.caveats[0].contains("nccl was not found"));
+    assert!(plan.caveats[1].contains("no scratch folder"));
+}
+
+#[test]
 fn a_host_that_lacks_what_others_have_is_skipped() {
     let mut hosts = hosts(&[2, 1]);
     inventory(&mut hosts[1]).scratch.clear();
