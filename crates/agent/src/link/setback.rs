@@ -1,0 +1,76 @@
+//! Why a connection could not be made or kept.
+
+use std::error::Error;
+use std::fmt;
+
+use fabricbench_proto::ProtocolError;
+use tonic::{Code, Status};
+
+use crate::AgentError;
+
+#[derive(Debug)]
+pub(super) enum Setback {
+    /// Trying again may help.
+    Passing(String),
+    /// The certificate was not accepted.
+    Untrusted(String),
+    /// The token or the credential was not accepted.
+    Unauthenticated(String),
+    Final(AgentError),
+}
+
+impl From<Status> for Setback {
+    fn from(status: Status) -> Self {
+        let message = status.message().to_owned();
+        match status.code() {
+            Code::Unauthenticated => Self::Unauthenticated(message),
+            Code::PermissionDenied
+            | Code::InvalidArgument
+            | Code::AlreadyExists
+            | Code::FailedPrecondition
+            | Code::Aborted => Self::Final(AgentError::Refused(message)),
+            Code::Unimplemented => Self::Passing(format!(
+                "it does not serve agents, or a proxy does not pass gRPC on: {message}"
+            )),
+            _ => {
+                let causes = std::iter::successors(status.source(), |cause| (*cause).source());
+                Self::Passing(causes.last().map_or(message, ToString::to_string))
+            }
+        }
+    }
+}
+
+impl From<ProtocolError> for Setback {
+    fn from(error: ProtocolError) -> Self {
+        Status::from(error).into()
+    }
+}
+
+impl From<std::io::Error> for Setback {
+    fn from(error: std::io::Error) -> Self {
+        Self::Passing(error.to_string())
+    }
+}
+
+impl From<tokio::time::error::Elapsed> for Setback {
+    fn from(_: tokio::time::error::Elapsed) -> Self {
+        Self::Passing("it does not answer".to_owned())
+    }
+}
+
+impl From<AgentError> for Setback {
+    fn from(error: AgentError) -> Self {
+        Self::Final(error)
+    }
+}
+
+impl fmt::Display for Setback {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Passing(text) | Self::Untrusted(text) | Self::Unauthenticated(text) => {
+                text.fmt(f)
+            }
+            Self::Final(error) => error.fmt(f),
+        }
+    }
+}
