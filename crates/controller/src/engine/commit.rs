@@ -1,0 +1,130 @@
+//! Commits everything that one turn of the driver decided, in one transaction.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use fabricbench_coordination::Write;
+use fabricbench_model::{Host, HostId, Measurement, Plan, Run, RunId, RunState};
+use fabricbench_store::{Error, Result, Tx};
+
+use super::{Engine, now, resume};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+
+/// A write that stands or falls by itself. Each can be repeated, since a commit that seemed to
+/// fail may have been kept.
+pub(super) enum Chore {
+    CreateRun(Box<(Run, Plan)>),
+    Advance(RunId, Advance),
+    UpdateHost(Host),
+    TouchHost(HostId),
+    RetireHost(HostId),
+}
+
+/// The coordinator's writes for one run.
+#[derive(Default)]
+pub(super) struct Advance {
+    pub(super) measurements: Vec<(u32, Measurement)>,
+    progress: BTreeMap<String, serde_json::Value>,
+    pub(super) states: Vec<(RunState, Option<String>)>,
+}
+
+impl Advance {
+    pub(super) fn by_run(writes: Vec<(RunId, Write)>) -> impl Iterator<Item = Chore> {
+        let mut runs: BTreeMap<RunId, Self> = BTreeMap::new();
+        for (run, write) in writes {
+            let run = runs.entry(run).or_default();
+            match write {
+                Write::State { state, reason } => run.states.push((state, reason)),
+                Write::Measurement { index, measurement } => {
+                    run.measurements.push((index, *measurement))
+                }
+                Write::Task { task, record } => {
+                    run.progress.insert(task.to_string(), serde_json::json!(record));
+                }
+                Write::Cancelling => {
+                    drop(run.progress.insert(resume::CANCELLING.into(), true.into()))
+                }
+            }
+        }
+        runs.into_iter().map(|(id, advance)| Chore::Advance(id, advance))
+    }
+}
+
+impl Chore {
+    async fn apply(&self, tx: &mut Tx, repeated: bool) -> Result<()> {
+        match self {
+            Self::CreateRun(launch) => {
+                let (run, plan) = &**launch;
+                if repeated && tx.has_run(&run.info.id).await? {
+                    return Ok(());
+                }
+                tx.create_run(run, now()).await?;
+                tx.set_plan(&run.info.id, plan).await?;
+                tx.add_measurements(&run.info.id, &plan.settled).await
+            }
+            Self::Advance(id, Advance { measurements, progress, states }) => {
+                tx.add_measurements(id, measurements).await?;
+                tx.put_all_progress(id, progress).await?;
+                for (state, reason) in states {
+                    tx.set_state(id, *state, reason.clone(), now()).await?;
+                }
+                Ok(())
+            }
+            Self::UpdateHost(host) => tx.update_host(host, now()).await,
+            Self::TouchHost(id) => tx.touch_host(id, now()).await,
+            Self::RetireHost(id) => tx.retire_host(id).await,
+        }
+    }
+}
+
+impl Engine {
+    /// Returns a result for each chore. One that can never be stored does not hold up the others.
+    pub(super) async fn commit(&self, chores: &[Chore]) -> Vec<Result<()>> {
+        match self.outlast_outage(chores).await {
+            Ok(()) => chores.iter().map(|_| Ok(())).collect(),
+            Err(error) if chores.len() == 1 => vec![Err(error)],
+            Err(_) => {
+                let mut results = Vec::new();
+                for chore in chores.chunks(1) {
+                    results.push(self.outlast_outage(chore).await);
+                }
+                results
+            }
+        }
+    }
+
+    async fn outlast_outage(&self, chores: &[Chore]) -> Result<()> {
+        let mut pause = Duration::ZERO;
+        loop {
+            let result = self.transact(chores, !pause.is_zero()).await;
+            let problem = result.as_ref().err().filter(|error| error.is_transient());
+            let earlier =
+                std::mem::replace(&mut self.state().store_problem, problem.map(Error::to_string));
+            match (problem, earlier) {
+                (Some(problem), None) => {
+                    tracing::error!("runs are delayed, and nothing is lost: {problem}")
+                }
+                (Some(_), Some(_)) => {}
+                (None, earlier) => {
+                    earlier.inspect(|_| tracing::info!("the database is back"));
+                    return result;
+                }
+            }
+            pause = (pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+            tokio::time::sleep(pause).await;
+        }
+    }
+
+    async fn transact(&self, chores: &[Chore], repeated: bool) -> Result<()> {
+        if chores.is_empty() {
+            return Ok(());
+        }
+        let mut tx = self.store().write().await?;
+        for chore in chores {
+            chore.apply(&mut tx, repeated).await?;
+        }
+        tx.commit().await
+    }
+}

@@ -1,0 +1,244 @@
+//! Drives the [`Coordinator`]: gives it what agents and users say, commits what it decides, and
+//! only then tells anyone.
+
+mod commit;
+mod driver;
+mod resume;
+mod sessions;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant, SystemTime};
+
+use fabricbench_coordination::Coordinator;
+pub use fabricbench_coordination::Timeouts;
+use fabricbench_model::fleet::HostStatus;
+use fabricbench_model::progress::RunProgress;
+use fabricbench_model::{
+    Host, HostId, Origin, Plan, Run, RunHost, RunId, RunInfo, RunState, Spec, Tags, Timestamp,
+};
+use fabricbench_plan::PlanError;
+use fabricbench_store::Store;
+use tokio::sync::{broadcast, mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use commit::Chore;
+use driver::Input;
+pub(crate) use sessions::{Outbox, Seat};
+
+/// How many inputs wait for the driver before agents are made to wait.
+const BACKLOG: usize = 4096;
+/// How long an outage that kept an agent out excuses every agent's silence.
+const EXCUSE: Duration = Duration::from_secs(10);
+
+#[derive(Debug, thiserror::Error)]
+pub enum EngineError {
+    /// The spec cannot be run on the hosts that are there.
+    #[error(transparent)]
+    Refused(#[from] PlanError),
+    /// Trying again later may help.
+    #[error("{0}")]
+    Unavailable(String),
+    #[error(transparent)]
+    Store(#[from] fabricbench_store::Error),
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Presence {
+    pub online: bool,
+    /// The run that has booked the host.
+    pub run: Option<RunId>,
+}
+
+/// Sent once what it tells of is committed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct RunEvent {
+    pub run: RunId,
+    pub kind: RunEventKind,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum RunEventKind {
+    /// A worker has moved on.
+    Progress,
+    Measured,
+    State(RunState),
+}
+
+/// A handle. The engine runs until [`Engine::shutdown`].
+#[derive(Clone)]
+pub struct Engine(Arc<Shared>);
+
+struct Shared {
+    store: Store,
+    state: Mutex<State>,
+    inputs: mpsc::Sender<Input>,
+    events: broadcast::Sender<RunEvent>,
+    stop: CancellationToken,
+}
+
+#[derive(Default)]
+struct State {
+    /// Only the driver changes it, and it may be one commit ahead of the store.
+    coordinator: Coordinator,
+    sessions: sessions::Sessions,
+    /// The runs whose end is not yet committed.
+    unfinished: HashSet<RunId>,
+    store_problem: Option<String>,
+    excused_until: Option<Instant>,
+}
+
+impl Engine {
+    /// Resumes the runs that had not ended.
+    pub async fn start(store: Store, timeouts: Timeouts) -> Result<Self, EngineError> {
+        let mut state = State { coordinator: Coordinator::new(timeouts), ..State::default() };
+        resume::all(&mut state, store.unfinished().await?);
+        let (inputs, receiver) = mpsc::channel(BACKLOG);
+        let (state, events) = (Mutex::new(state), broadcast::Sender::new(1024));
+        let engine =
+            Self(Arc::new(Shared { store, state, inputs, events, stop: Default::default() }));
+        tokio::spawn(driver::run(engine.clone(), receiver));
+        Ok(engine)
+    }
+
+    /// Ends the agents' streams. Runs go on where they were once another engine has started.
+    pub async fn shutdown(&self) {
+        self.0.stop.cancel();
+        self.0.inputs.closed().await;
+    }
+
+    /// The hosts that are online and not paused, by name.
+    pub fn hosts(&self) -> Vec<Host> {
+        let state = self.state();
+        let active = state.sessions.records().filter(|one| one.status == HostStatus::Active);
+        let mut hosts: Vec<Host> = active.map(|one| one.host.clone()).collect();
+        drop(state);
+        hosts.sort_by(|a, b| a.name.cmp(&b.name));
+        hosts
+    }
+
+    /// A host that is absent is offline and free.
+    pub fn presence(&self) -> HashMap<HostId, Presence> {
+        let state = self.state();
+        let mut presence: HashMap<HostId, Presence> = HashMap::new();
+        for record in state.sessions.records() {
+            presence.entry(record.host.id.clone()).or_default().online = true;
+        }
+        for (host, run) in state.coordinator.bookings() {
+            presence.entry(host.clone()).or_default().run = Some(run.clone());
+        }
+        presence
+    }
+
+    /// A large plan keeps a core busy for a while.
+    pub fn preview(&self, spec: &Spec) -> Result<Plan, EngineError> {
+        Ok(fabricbench_plan::plan(spec, &self.hosts())?)
+    }
+
+    /// Returns once the run is committed.
+    pub async fn launch(&self, id: RunId, spec: Spec, tags: Tags) -> Result<RunInfo, EngineError> {
+        self.check_store()?;
+        let hosts = self.hosts();
+        let planning = tokio::task::spawn_blocking(move || planned_run(id, spec, tags, &hosts));
+        let (run, plan) = planning.await.map_err(|_| stopping())??;
+        let info = run.info.clone();
+        self.chore(Chore::CreateRun(Box::new((run, plan)))).await?;
+        Ok(info)
+    }
+
+    /// Whether the run was queued or running. It ends as cancelled once its workers are gone.
+    pub async fn cancel(&self, id: &RunId) -> Result<bool, EngineError> {
+        self.ask(|reply| Input::Cancel(id.clone(), reply)).await
+    }
+
+    /// `None` once the run has ended.
+    pub fn progress(&self, id: &RunId) -> Option<RunProgress> {
+        self.state().coordinator.progress(id)
+    }
+
+    pub fn subscribe(&self) -> broadcast::Receiver<RunEvent> {
+        self.0.events.subscribe()
+    }
+
+    /// Waits until the store shows the run as ended, or the engine stops.
+    pub async fn wait(&self, id: &RunId) {
+        let mut events = self.subscribe();
+        while self.state().unfinished.contains(id) {
+            if self.0.stop.run_until_cancelled(events.recv()).await.is_none() {
+                return;
+            }
+        }
+    }
+
+    /// Why commits are failing. The engine keeps trying, and no deadline runs meanwhile.
+    pub fn store_problem(&self) -> Option<String> {
+        self.state().store_problem.clone()
+    }
+
+    pub(crate) fn store(&self) -> &Store {
+        &self.0.store
+    }
+
+    /// An agent could not be let in for want of the database, so its absence proves nothing.
+    pub(crate) fn excuse_agents(&self) {
+        self.state().excused_until = Some(Instant::now() + EXCUSE);
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn check_store(&self) -> Result<(), EngineError> {
+        self.store_problem().map_or(Ok(()), |problem| Err(EngineError::Unavailable(problem)))
+    }
+
+    async fn chore(&self, chore: Chore) -> Result<(), EngineError> {
+        Ok(self.ask(|reply| Input::Chore(chore, reply)).await??)
+    }
+
+    async fn ask<T>(
+        &self,
+        input: impl FnOnce(oneshot::Sender<T>) -> Input,
+    ) -> Result<T, EngineError> {
+        let (reply, answer) = oneshot::channel();
+        self.tell(input(reply)).await;
+        answer.await.map_err(|_| stopping())
+    }
+
+    async fn tell(&self, input: Input) {
+        let _ = self.0.inputs.send(input).await;
+    }
+}
+
+fn planned_run(
+    id: RunId,
+    spec: Spec,
+    tags: Tags,
+    online: &[Host],
+) -> Result<(Run, Plan), PlanError> {
+    let plan = fabricbench_plan::plan(&spec, online)?;
+    let chosen: HashSet<&HostId> = plan.hosts.iter().collect();
+    let hosts: Vec<&Host> = online.iter().filter(|host| chosen.contains(&host.id)).collect();
+    let simulated = hosts.iter().any(|host| host.inventory.simulated);
+    let shared_cluster = hosts.first().and_then(|first| {
+        first.cluster.clone().filter(|_| hosts.iter().all(|host| host.cluster == first.cluster))
+    });
+    let mut run = Run::new(RunInfo {
+        tags: Tags { cluster: tags.cluster.or(shared_cluster), ..tags },
+        started_at: Some(now()),
+        planned_cases: Some(plan.case_count() as u32),
+        caveats: plan.caveats.clone(),
+        ..RunInfo::new(id, RunState::Queued, Origin::native(simulated))
+    });
+    run.hosts = hosts.into_iter().map(RunHost::from).collect();
+    run.spec = Some(spec);
+    Ok((run, plan))
+}
+
+fn stopping() -> EngineError {
+    EngineError::Unavailable("the controller is shutting down".to_owned())
+}
+
+pub(crate) fn now() -> Timestamp {
+    SystemTime::now().into()
+}

@@ -1,0 +1,125 @@
+//! The agents that are connected.
+
+use std::collections::HashMap;
+
+use fabricbench_coordination::message::FromAgent;
+use fabricbench_model::fleet::HostStatus;
+use fabricbench_model::{Host, HostId};
+use fabricbench_proto::frame::Frames;
+use fabricbench_store::HostRecord;
+use tokio::sync::mpsc;
+use tonic::Status;
+
+use super::{Chore, Engine, EngineError, Input};
+
+/// Messages for one agent. An error ends its stream, and so does dropping the last of these.
+pub(crate) type Outbox = mpsc::UnboundedSender<Result<Frames, Status>>;
+
+/// Names one connection of one host.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Seat {
+    pub(crate) host: HostId,
+    serial: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Sessions {
+    by_host: HashMap<HostId, Session>,
+    serials: u64,
+}
+
+struct Session {
+    serial: u64,
+    record: HostRecord,
+    outbox: Outbox,
+}
+
+impl Sessions {
+    pub(super) fn records(&self) -> impl Iterator<Item = &HostRecord> {
+        self.by_host.values().map(|session| &session.record)
+    }
+
+    pub(super) fn open(&mut self, record: HostRecord, outbox: Outbox) -> Seat {
+        self.serials += 1;
+        let seat = Seat { host: record.host.id.clone(), serial: self.serials };
+        let replaced = "another agent with this identity has connected: \
+                        give each host a data folder of its own";
+        self.close(&seat.host, Status::aborted(replaced));
+        self.by_host.insert(seat.host.clone(), Session { serial: seat.serial, record, outbox });
+        seat
+    }
+
+    pub(super) fn is_current(&self, seat: &Seat) -> bool {
+        self.by_host.get(&seat.host).is_some_and(|session| session.serial == seat.serial)
+    }
+
+    pub(super) fn close(&mut self, host: &HostId, why: Status) -> Option<HostRecord> {
+        let session = self.by_host.remove(host)?;
+        let _ = session.outbox.send(Err(why));
+        Some(session.record)
+    }
+
+    pub(super) fn close_all(&mut self) {
+        self.by_host.clear();
+    }
+
+    pub(super) fn send(&self, host: &HostId, frames: Frames) {
+        if let Some(session) = self.by_host.get(host) {
+            let _ = session.outbox.send(Ok(frames));
+        }
+    }
+
+    pub(super) fn record(&self, host: &HostId) -> Option<&HostRecord> {
+        self.by_host.get(host).map(|session| &session.record)
+    }
+}
+
+impl Engine {
+    /// To be called after a change to a host's record is committed. A retired host is cut off.
+    pub async fn host_changed(&self, id: &HostId) {
+        match self.store().host(id).await {
+            Ok(Some(record)) if record.status != HostStatus::Retired => {
+                if let Some(session) = self.state().sessions.by_host.get_mut(id) {
+                    session.record = record;
+                }
+            }
+            Ok(_) => drop(self.ask(|reply| Input::Expel(id.clone(), reply)).await),
+            // It reconnects, and its record is read then.
+            Err(error) => self.drop_session(id, error.to_string()),
+        }
+    }
+
+    fn drop_session(&self, id: &HostId, why: String) {
+        if let Some(session) = self.state().sessions.by_host.get(id) {
+            let _ = session.outbox.send(Err(Status::unavailable(why)));
+        }
+    }
+
+    pub(crate) fn is_online(&self, id: &HostId) -> bool {
+        self.state().sessions.record(id).is_some()
+    }
+
+    /// Commits what an agent says about its host.
+    pub(crate) async fn describe(&self, host: Host) -> Result<(), EngineError> {
+        self.check_store()?;
+        self.chore(Chore::UpdateHost(host)).await
+    }
+
+    /// Lists a host, in place of any earlier connection of its own.
+    pub(crate) async fn attach(
+        &self,
+        record: HostRecord,
+        outbox: Outbox,
+    ) -> Result<Seat, EngineError> {
+        self.ask(|reply| Input::Attach(Box::new(record), outbox, reply)).await
+    }
+
+    /// Waits while the engine is behind.
+    pub(crate) async fn hear(&self, seat: &Seat, message: FromAgent) {
+        self.tell(Input::Heard(seat.clone(), message)).await;
+    }
+
+    pub(crate) async fn detach(&self, seat: Seat) {
+        self.tell(Input::Detach(seat)).await;
+    }
+}

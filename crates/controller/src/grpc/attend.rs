@@ -1,0 +1,110 @@
+//! One agent's stream, from its hello to its end.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use fabricbench_model::Host;
+use fabricbench_proto::frame::{self, Frames};
+use fabricbench_proto::v1::{self, Frame, from_agent, to_agent};
+use fabricbench_proto::{PROTOCOL, PULSE, ProtocolError, check_version, from_json};
+use fabricbench_store::HostRecord;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+use tonic::{Status, Streaming};
+
+use super::status;
+use crate::engine::{Engine, Seat};
+
+/// The coordinator decides when an agent is lost. This only frees the socket of one that is.
+const PATIENCE: Duration = Duration::from_secs(10 * 60);
+const HELLO: Duration = Duration::from_secs(30);
+
+pub(super) async fn attend(
+    engine: &Engine,
+    credential: &str,
+    mut inbox: Streaming<Frame>,
+) -> Result<BoxStream<'static, Result<Frame, Status>>, Status> {
+    let known = authenticate(engine, credential).await?.host;
+    let first = frame::receive::<v1::FromAgent>(&mut inbox, HELLO).await;
+    let first = first.map_err(|cause| Status::cancelled(cause.message()))?;
+    let Some(from_agent::Body::Hello(hello)) = first.and_then(|first| first.body) else {
+        return Err(ProtocolError::OutOfTurn.into());
+    };
+    engine.describe(described(&known, hello)?).await.map_err(status)?;
+    // Read again for the names that an administrator chose, and to share the store's catalog.
+    let record = authenticate(engine, credential).await?;
+
+    let (outbox, outgoing) = mpsc::unbounded_channel();
+    let _ = outbox.send(Ok(frames(to_agent::Body::Welcome(v1::Welcome { protocol: PROTOCOL }))));
+    let engine = engine.clone();
+    tokio::spawn(async move {
+        let (host, farewell) = (record.host.clone(), outbox.downgrade());
+        let Ok(seat) = engine.attach(record, outbox).await else { return };
+        if let Err(problem) = listen(&engine, &seat, &host, inbox).await {
+            if problem.code() == tonic::Code::DataLoss {
+                tracing::warn!(
+                    host = host.name,
+                    cause = problem.message(),
+                    "an agent was not understood"
+                );
+            }
+            farewell.upgrade().map(|outbox| outbox.send(Err(problem)));
+        }
+        engine.detach(seat).await;
+    });
+    Ok(with_pulses(outgoing))
+}
+
+async fn authenticate(engine: &Engine, credential: &str) -> Result<HostRecord, Status> {
+    engine.store().host_by_credential(credential).await.map_err(status)?.ok_or_else(|| {
+        Status::unauthenticated(
+            "this host's credential is unknown or revoked: start the agent with a join token",
+        )
+    })
+}
+
+fn described(known: &Host, hello: v1::Hello) -> Result<Host, ProtocolError> {
+    check_version(hello.protocol, PROTOCOL)?;
+    Ok(Host {
+        id: known.id.clone(),
+        name: known.name.clone(),
+        cluster: hello.cluster,
+        labels: hello.labels,
+        inventory: Arc::new(from_json(&hello.inventory_json)?),
+        catalog: Arc::new(from_json(&hello.catalog_json)?),
+    })
+}
+
+async fn listen(
+    engine: &Engine,
+    seat: &Seat,
+    host: &Host,
+    mut inbox: Streaming<Frame>,
+) -> Result<(), Status> {
+    while let Some(message) = frame::receive::<v1::FromAgent>(&mut inbox, PATIENCE).await? {
+        if let Some(from_agent::Body::Hello(hello)) = message.body {
+            engine.describe(described(host, hello)?).await.map_err(status)?;
+            engine.host_changed(&host.id).await;
+        } else if let Some(message) = message.into_message()? {
+            engine.hear(seat, message).await;
+        }
+    }
+    Ok(())
+}
+
+/// Pulses come from here and not from the engine, so that agents stay through a database outage.
+fn with_pulses(
+    outgoing: mpsc::UnboundedReceiver<Result<Frames, Status>>,
+) -> BoxStream<'static, Result<Frame, Status>> {
+    let messages = stream::unfold(outgoing, |mut outgoing| async {
+        let pulse = |_| Some(Ok(frames(to_agent::Body::Pulse(v1::Pulse {}))));
+        Some((timeout(PULSE, outgoing.recv()).await.unwrap_or_else(pulse)?, outgoing))
+    });
+    messages.map_ok(|frames| stream::iter(frames.map(Ok))).try_flatten().boxed()
+}
+
+fn frames(body: to_agent::Body) -> Frames {
+    Frames::of(&v1::ToAgent::from(body))
+}
