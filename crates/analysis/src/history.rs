@@ -87,8 +87,12 @@ pub fn trend(figures: &[f64]) -> Trend {
     Trend { shifts: levels.windows(2).map(shift).collect(), levels }
 }
 
+fn level(logs: &[f64]) -> f64 {
+    median(logs.iter().copied()).unwrap_or(0.0)
+}
+
 fn centred(logs: &[f64]) -> impl Iterator<Item = f64> {
-    let centre = median(logs.iter().copied()).unwrap_or(0.0);
+    let centre = level(logs);
     logs.iter().map(move |log| log - centre)
 }
 
@@ -105,9 +109,26 @@ pub(crate) fn stretches(logs: &[f64]) -> Vec<Range<usize>> {
         {
             next.start = last.start;
         }
+        if let Some(last) = stretches.last_mut() {
+            next.start = best_border(logs, last, &next);
+            last.end = next.start;
+        }
         stretches.push(next);
     }
     stretches
+}
+
+/// The first cut through a dip can miss its edge. This puts each point with the nearer level.
+fn best_border(logs: &[f64], before: &Range<usize>, after: &Range<usize>) -> usize {
+    let (old, new) = (level(&logs[before.clone()]), level(&logs[after.clone()]));
+    let mut cost = 0.0;
+    let costs = (before.start..after.end).map(|index| {
+        cost += (logs[index] - old).abs() - (logs[index] - new).abs();
+        (index + 1, cost)
+    });
+    let allowed = before.start + SHORTEST_LEVEL..=after.end - SHORTEST_LEVEL;
+    let best = costs.filter(|(at, _)| allowed.contains(at)).min_by(|a, b| a.1.total_cmp(&b.1));
+    best.map_or(after.start, |(at, _)| at)
 }
 
 /// A running median of five, which removes one or two odd points and leaves steps where they are.
@@ -147,12 +168,13 @@ fn best_cut(logs: &[f64]) -> Option<(usize, f64)> {
 }
 
 fn is_shift(before: &[f64], after: &[f64], noise: f64) -> bool {
-    let level = |logs: &[f64]| median(logs.iter().copied()).unwrap_or(0.0);
     let step = (level(after) - level(before)).abs();
     let residuals: Vec<f64> = centred(before).chain(centred(after)).collect();
     let noise = robust_sigma(&residuals).unwrap_or(0.0).max(noise);
     // A noise that few runs gave may be too low by chance.
     let doubt = 1.0 + 8.0 / residuals.len() as f64;
     let error = noise * doubt * (1.0 / before.len() as f64 + 1.0 / after.len() as f64).sqrt();
-    step >= SMALLEST_SHIFT && step > SHIFT_ERRORS * error
+    let holds =
+        |logs: &[f64]| centred(logs).filter(|r| r.abs() < step / 2.0).count() >= SHORTEST_LEVEL;
+    holds(before) && holds(after) && step >= SMALLEST_SHIFT && step > SHIFT_ERRORS * error
 }

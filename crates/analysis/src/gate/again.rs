@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use fabricbench_model::observed::REQUESTED_SIZE_BYTES;
 use fabricbench_model::{Bytes, HostSelector, Measurement, Run, Spec};
 
-use super::{BaselineKind, GateOptions, GateReport, Role, Trial};
+use super::{BaselineKind, GateCase, GateOptions, GateReport, Role, Trial};
 use crate::matching::{ENVIRONMENT, Reading, SYSTEM_ENVIRONMENT, value_across};
 use crate::{BadRequest, Matching};
 
@@ -15,40 +15,47 @@ pub const ROUNDS: usize = 5;
 /// What to run so that [`super::confirm`] can settle the report's losses. There is none if nothing
 /// is in doubt, or if the candidate has no spec, as an import has none.
 pub fn confirmation_spec(report: &GateReport, candidate: &Run) -> Option<Spec> {
-    let doubts = || report.cases.iter().filter(|case| case.status.can_be_confirmed());
-    let benchmarks: BTreeSet<&String> = doubts().map(|case| &case.benchmark).collect();
-    let mut spec = candidate.spec.clone().filter(|_| !benchmarks.is_empty())?;
+    let doubts: Vec<&GateCase> =
+        report.cases.iter().filter(|case| case.status.can_be_confirmed()).collect();
+    let mut spec = candidate.spec.clone().filter(|_| !doubts.is_empty())?;
+    let in_doubt: BTreeSet<&String> = doubts.iter().map(|case| &case.benchmark).collect();
     let measured: BTreeSet<&String> = candidate.measurements.iter().map(|m| &m.benchmark).collect();
 
     // A name that no measurement has is a preset. It runs whole, to keep its own options.
-    let needed = |name: &String| benchmarks.contains(name) || !measured.contains(name);
+    let is_preset = |name: &String| !measured.contains(name);
+    let needed = |name: &String| in_doubt.contains(name) || is_preset(name);
     spec.benchmarks.retain(needed);
     spec.steps.retain(|step| needed(&step.benchmark));
-    let affected: Vec<&Measurement> =
-        candidate.measurements.iter().filter(|one| benchmarks.contains(&one.benchmark)).collect();
-    let names = || spec.benchmarks.iter().chain(spec.steps.iter().map(|step| &step.benchmark));
-    let has_preset = names().any(|name| !measured.contains(name));
-
-    // A curve is confirmed as a whole, so it keeps all of its sizes.
-    if !has_preset && report.pools.is_empty() {
-        let sizes: BTreeSet<_> = doubts().map(|case| case.case.size()).collect();
-        let same_size = affected.iter().filter(|one| sizes.contains(&one.case.size()));
-        let asked: BTreeSet<Bytes> = same_size.filter_map(|one| asked_size(one)).collect();
-        spec.options.sizes = asked.into_iter().collect();
+    let mut hosts: Vec<String> = candidate.hosts.iter().map(|host| host.name.clone()).collect();
+    if !spec.benchmarks.iter().chain(spec.steps.iter().map(|step| &step.benchmark)).any(is_preset) {
+        let affected: Vec<&Measurement> =
+            candidate.measurements.iter().filter(|one| in_doubt.contains(&one.benchmark)).collect();
+        // A curve is confirmed as a whole, so it keeps all of its sizes.
+        if report.pools.is_empty() {
+            spec.options.sizes = sizes_in_doubt(&doubts, &affected);
+        }
+        if hosts_work_alone(&spec, &affected) {
+            let slow: BTreeSet<&String> = doubts.iter().flat_map(|case| &case.hosts).collect();
+            hosts.retain(|name| slow.contains(name));
+        }
     }
-    // Groups follow from the list of hosts, so it can shrink only where each host works alone.
-    let alone = !has_preset
-        && spec.options.groups.is_empty()
-        && spec.steps.iter().all(|step| step.options.groups.is_empty())
-        && affected.iter().all(|one| one.placement.hosts.len() == 1);
-    let in_doubt: BTreeSet<&String> = doubts().flat_map(|case| &case.hosts).collect();
-    let hosts = candidate.hosts.iter().map(|host| &host.name);
-    let names: Vec<String> =
-        hosts.filter(|name| !alone || in_doubt.contains(name)).cloned().collect();
-    if !names.is_empty() {
-        spec.hosts = HostSelector { names, ..HostSelector::default() };
+    if !hosts.is_empty() {
+        spec.hosts = HostSelector { names: hosts, ..HostSelector::default() };
     }
     Some(spec)
+}
+
+fn sizes_in_doubt(doubts: &[&GateCase], affected: &[&Measurement]) -> Vec<Bytes> {
+    let sizes: BTreeSet<_> = doubts.iter().map(|case| case.case.size()).collect();
+    let same_size = affected.iter().filter(|one| sizes.contains(&one.case.size()));
+    same_size.filter_map(|one| asked_size(one)).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+/// Groups follow from the list of hosts, so it can shrink only where there are none.
+fn hosts_work_alone(spec: &Spec, affected: &[&Measurement]) -> bool {
+    spec.options.groups.is_empty()
+        && spec.steps.iter().all(|step| step.options.groups.is_empty())
+        && affected.iter().all(|one| one.placement.hosts.len() == 1)
 }
 
 fn asked_size(one: &Measurement) -> Option<Bytes> {
@@ -98,5 +105,5 @@ pub fn gate_environments(
             }
         }
     }
-    Ok(trial.decide(matching))
+    trial.decide(matching)
 }

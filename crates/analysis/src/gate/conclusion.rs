@@ -6,7 +6,6 @@ use fabricbench_model::text::counted;
 use fabricbench_model::{Outcome, Run, RunState, Verdict};
 
 use super::entries::Entry;
-use super::judge::LARGE_DROP;
 use super::{BaselineKind, Floor, GateCase, GatePool, GateReport, GateStatus, Role, Trial};
 use crate::differences::{Difference, Facts, differences};
 use crate::matching::Matched;
@@ -111,7 +110,7 @@ fn caveats(trial: &Trial, matched: &[Matched], entries: &[Entry]) -> Vec<String>
     let mut caveats: BTreeSet<String> = judged.flat_map(|run| run.info.caveats.clone()).collect();
     caveats.extend(matched.iter().filter_map(Matched::caveat));
     let blurred = |entry: &Entry| {
-        let wide = |ratio: crate::Ratio| (ratio.value / ratio.low).ln() > LARGE_DROP;
+        let wide = |ratio: crate::Ratio| ratio.low < 0.9 * ratio.value;
         entry.case.status == GateStatus::Unchanged && entry.case.ratio.is_some_and(wide)
     };
     let counts = [

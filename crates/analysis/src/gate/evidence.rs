@@ -1,5 +1,7 @@
 //! A change, and the scatter of earlier runs to hold it against. All figures are scores.
 
+use std::ops::Range;
+
 use crate::history::stretches;
 use crate::stats::{grouped, mean, median, robust_sigma};
 
@@ -8,6 +10,11 @@ const RUNS_PER_OUTLIER: usize = 8;
 const OUTLIER_SIGMAS: f64 = 5.0;
 /// Nothing nearer to the median than this is an outlier.
 const OUTLIER_DISTANCE: f64 = 0.03;
+
+/// From this many runs on, one may be left out if it is beyond doubt: twice as many standard
+/// deviations away, and at least this far.
+const RUNS_FOR_A_GROSS_OUTLIER: usize = 5;
+const GROSS_DISTANCE: f64 = 0.1;
 
 /// A score, with the number of the run that it belongs to.
 pub(super) type Point = (usize, f64);
@@ -37,8 +44,10 @@ impl Evidence {
         let reach = (OUTLIER_SIGMAS * robust_sigma(&scores).unwrap_or(0.0)).max(OUTLIER_DISTANCE);
         let (mut kept, mut far): (Vec<Point>, Vec<Point>) =
             points.iter().partition(|point| (point.1 - middle).abs() <= reach);
+        let gross = points.len() >= RUNS_FOR_A_GROSS_OUTLIER
+            && matches!(far[..], [one] if (one.1 - middle).abs() > GROSS_DISTANCE.max(2.0 * reach));
         // What happens often is this case's noise.
-        if far.len() > points.len() / RUNS_PER_OUTLIER {
+        if !gross && far.len() > points.len() / RUNS_PER_OUTLIER {
             kept.append(&mut far);
         }
         let level = mean(kept.iter().map(|point| point.1))?;
@@ -104,12 +113,13 @@ impl Evidence {
     }
 }
 
-/// Where the present level starts: after the last gain, so that losing it again is a regression.
-/// A loss never resets the level.
-pub(super) fn since_last_gain(points: &[Point]) -> usize {
+/// The stretch of history that sets the level. A gain replaces it at once, so that losing the gain
+/// is a regression. A loss that nobody gated replaces it only by lasting longer than it did.
+pub(super) fn normal_stretch(points: &[Point]) -> Range<usize> {
     let scores: Vec<f64> = points.iter().map(|point| point.1).collect();
-    let level = |stretch: &std::ops::Range<usize>| median(scores[stretch.clone()].iter().copied());
-    let stretches = stretches(&scores);
-    let gain = stretches.windows(2).rfind(|pair| level(&pair[1]) > level(&pair[0]));
-    gain.map_or(0, |pair| pair[1].start)
+    let level = |stretch: &Range<usize>| median(scores[stretch.clone()].iter().copied());
+    let normal = stretches(&scores).into_iter().reduce(|normal, next| {
+        if level(&next) > level(&normal) || next.len() > normal.len() { next } else { normal }
+    });
+    normal.unwrap_or_default()
 }

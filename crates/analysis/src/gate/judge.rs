@@ -10,8 +10,8 @@ use crate::stats::{t_95, t_below};
 pub(super) const ASSUMED_NOISE: f64 = 0.05;
 /// Below this many degrees of freedom, a t test can miss even a gross loss.
 const LITTLE_FREEDOM: f64 = 5.0;
-/// A loss of 10%, which must not pass merely for want of proof.
-pub(super) const LARGE_DROP: f64 = 0.105;
+/// A loss of 7.5%, which must not pass merely for want of proof.
+pub(super) const LARGE_DROP: f64 = 0.078;
 /// Such a loss is suspect if noise alone would give it in less than this share of runs.
 const SUSPECT_RATE: f64 = 0.1;
 /// So many standard errors are suspect, however few runs gave them.

@@ -14,6 +14,8 @@ mod pools;
 mod reference;
 mod report;
 
+use std::collections::HashMap;
+
 use fabricbench_model::text::counted;
 use fabricbench_model::{Flag, Run};
 
@@ -65,7 +67,7 @@ pub fn confirm(
             }
         }
     }
-    Ok(trial.decide(matching))
+    trial.decide(matching)
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -113,14 +115,31 @@ impl<'a> Trial<'a> {
         self.runs.iter().zip(&self.roles).filter(move |(_, own)| **own == role).map(|(run, _)| *run)
     }
 
-    fn decide(mut self, matching: &Matching) -> GateReport {
+    fn decide(mut self, matching: &Matching) -> Result<GateReport, BadRequest> {
+        matching.across.iter().try_for_each(|name| self.check_across(name))?;
         let cases = match_cases(std::mem::take(&mut self.readings), matching);
         let mut entries: Vec<Entry> =
             cases.iter().flat_map(|matched| entries::entries(&self, matched)).collect();
         self.judge_cases(&mut entries);
         let pools = pools::judge(&mut entries, self.options);
         let idle_floors = self.apply_floors(&mut entries);
-        conclusion::report(&self, &cases, entries, pools, idle_floors)
+        Ok(conclusion::report(&self, &cases, entries, pools, idle_floors))
+    }
+
+    /// The values of a sweep would be taken for repeats, and their median could hide a loss.
+    fn check_across(&self, name: &str) -> Result<(), BadRequest> {
+        let mut seen = HashMap::new();
+        for Reading { side, run, one, .. } in &self.readings {
+            let value = one.case.get(name);
+            if *seen.entry((side, &one.benchmark)).or_insert(value) != value {
+                return Err(BadRequest(format!(
+                    "run {} has several values of `{name}`: gate runs that have one each, or use \
+                     `compare`",
+                    run.info.id
+                )));
+            }
+        }
+        Ok(())
     }
 
     fn judge_cases(&self, entries: &mut [Entry]) {

@@ -87,8 +87,9 @@ fn judge_family(
 
 /// A few very slow cases pull an average down, but say nothing about the rest.
 fn is_widespread(members: &[&Evidence], options: &GateOptions) -> bool {
-    median(members.iter().map(|one| -one.change))
-        .is_some_and(|drop| drop >= options.min_drop() / 2.0)
+    let drops = || members.iter().map(|one| -one.change);
+    let both = median(drops()).zip(mean(drops()));
+    both.is_some_and(|(median, mean)| 2.0 * median >= mean.max(options.min_drop()))
 }
 
 fn record(

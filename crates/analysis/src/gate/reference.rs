@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use fabricbench_model::Flag;
 
-use super::evidence::{Evidence, Point, since_last_gain};
+use super::evidence::{Evidence, Point, normal_stretch};
 use super::{BaselineKind, Role, Trial};
 use crate::figure::Metric;
 use crate::matching::Reading;
@@ -101,8 +101,10 @@ impl<'a> Reference<'a> {
         let mut evidence = Evidence::default();
         evidence.add_noise(&trial.with_role(Role::Earlier, points));
         if trial.kind == BaselineKind::History {
-            let present = levels.split_off(since_last_gain(&levels));
-            evidence.add_noise(&std::mem::replace(&mut levels, present));
+            let normal = normal_stretch(&levels);
+            evidence.add_noise(&levels[..normal.start]);
+            evidence.add_noise(&levels[normal.end..]);
+            levels = levels[normal].to_vec();
         }
         let (level, runs) = evidence.add_level(&levels)?;
         let (candidate, turns) = evidence.add_level(own)?;

@@ -107,11 +107,16 @@ fn shortened(text: &str) -> String {
 /// Leaves no markup, link or mention. Forges find mentions and bare links after they have read
 /// backslashes, so those are broken by a word joiner, which does not show.
 fn escaped(text: &str) -> String {
+    let text = shortened(text);
+    let text = text.trim();
+    // At the start of a list item, `-`, `+` or `1. ` would open another list.
+    let rest = text.trim_start_matches(|c: char| c.is_ascii_digit());
+    let opens_list =
+        rest.starts_with(['-', '+']) || rest.starts_with(". ") || rest.starts_with(") ");
+    let marker = opens_list.then(|| text.len() - rest.len());
     let mut out = String::new();
-    for c in shortened(text).trim().chars() {
-        let starts_block = "-+=.)".contains(c) && out.chars().all(|c| c.is_ascii_digit());
-        let numeral = c == '.' && !out.is_empty() && !text.contains(". ");
-        if "\\`*_[]<>|~&#!$".contains(c) || starts_block && !numeral {
+    for (at, c) in text.char_indices() {
+        if "\\`*_[]<>|~&#!$".contains(c) || marker == Some(at) {
             out.push('\\');
         }
         out.push(c);
