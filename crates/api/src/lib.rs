@@ -1,1 +1,15 @@
 //! The HTTP API's documents, and a client for it.
+
+mod client;
+mod documents;
+mod error;
+mod operations;
+mod queries;
+
+pub use client::Client;
+pub use documents::*;
+pub use error::{Error, ErrorCode, ErrorDocument, Problem};
+pub use queries::{ImportQuery, RunQuery};
+
+/// The header that makes a retried launch or import safe.
+pub const IDEMPOTENCY_KEY: &str = "idempotency-key";
