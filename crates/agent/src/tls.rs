@@ -25,8 +25,12 @@ pub enum Trust {
 
 /// It offers no application protocol: the caller sets those that it speaks.
 pub fn client_config(trust: &Trust) -> Result<ClientConfig, AgentError> {
-    let builder = ClientConfig::builder();
-    let algorithms = builder.crypto_provider().signature_verification_algorithms;
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds anywhere")]
+    let provider = Arc::new(crypto::ring::default_provider());
+    let algorithms = provider.signature_verification_algorithms;
+    let builder = ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .map_err(|error| AgentError::Host(format!("cannot set up TLS: {error}")))?;
     let builder = match trust {
         Trust::System => {
             let mut roots = RootCertStore::empty();
