@@ -1,4 +1,21 @@
-//! Coordinates runs, and serves the API, the dashboard and agents.
+//! Coordinates runs, and serves the API, the dashboard and agents on one port.
+//!
+//! [`Controller::start`] wires the parts together. Each action is a method of [`Service`], which
+//! the API's handlers and the dashboard both call.
 
+mod access;
+mod api;
+mod config;
+mod controller;
+mod data;
 pub mod engine;
 pub mod grpc;
+mod listener;
+mod routes;
+pub mod service;
+mod tls;
+
+pub use config::{Config, DEFAULT_RATE_LIMIT, Proxy, StartError, Tls};
+pub use controller::Controller;
+pub(crate) use engine::now;
+pub use service::Service;

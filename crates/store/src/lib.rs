@@ -10,6 +10,7 @@ mod error;
 mod hosts;
 mod listing;
 mod measurements;
+mod receipts;
 mod resume;
 mod runs;
 mod schema;
@@ -28,6 +29,7 @@ pub use connect::Location;
 pub use error::{Error, Result};
 pub use hosts::HostRecord;
 pub use measurements::Detail;
+pub use receipts::Receipt;
 pub use resume::Unfinished;
 pub use tx::Tx;
 
@@ -66,6 +68,12 @@ impl Store {
     /// Each change, after its commit. A receiver that lags must assume that everything changed.
     pub fn changes(&self) -> broadcast::Receiver<Change> {
         self.0.changes.subscribe()
+    }
+
+    /// Checks that the database answers.
+    pub async fn ping(&self) -> Result<()> {
+        let sql = sql::Sql::new("SELECT version FROM schema_version");
+        sql.all::<(i64,)>(self.reader()).await.map(drop)
     }
 
     pub(crate) fn reader(&self) -> &AnyPool {

@@ -1,0 +1,81 @@
+//! Limits on the text that users give. It is repeated in every list, so it must stay small.
+
+use fabricbench_model::Tags;
+use url::Url;
+
+use super::{Error, Result};
+use crate::config::is_web_url;
+
+const LONGEST_NAME: usize = 256;
+const LONGEST_URL: usize = 2048;
+const LONGEST_NOTE: usize = 8192;
+const MOST_LABELS: usize = 64;
+
+/// One line of text that is not empty.
+pub fn name(field: &str, text: &str) -> Result<()> {
+    if text.trim().is_empty() {
+        return Err(Error::bad_field(field, format!("the {field} cannot be empty")));
+    }
+    line(field, text, LONGEST_NAME)
+}
+
+fn line(field: &str, text: &str, longest: usize) -> Result<()> {
+    if text.contains(char::is_control) {
+        return Err(Error::bad_field(
+            field,
+            format!("the {field} holds a control character: remove it"),
+        ));
+    }
+    length(field, text, longest)
+}
+
+fn length(field: &str, text: &str, longest: usize) -> Result<()> {
+    if text.len() > longest {
+        return Err(Error::bad_field(
+            field,
+            format!("the {field} is longer than {longest} bytes: shorten it"),
+        ));
+    }
+    Ok(())
+}
+
+pub fn note(text: &str) -> Result<()> {
+    length("note", text, LONGEST_NOTE)
+}
+
+pub fn tags(tags: &Tags) -> Result<()> {
+    for (field, text) in
+        [("name", &tags.name), ("cluster", &tags.cluster), ("commit", &tags.commit)]
+    {
+        text.iter().try_for_each(|text| line(field, text, LONGEST_NAME))?;
+    }
+    if tags.labels.len() > MOST_LABELS {
+        return Err(Error::bad_field("label", format!("a run has {MOST_LABELS} labels at most")));
+    }
+    for (key, value) in &tags.labels {
+        name("label", key)?;
+        line("label", value, LONGEST_URL)?;
+    }
+    if let Some(link) = &tags.ci_url {
+        line("ci_url", link, LONGEST_URL)?;
+        if !Url::parse(link).is_ok_and(|url| is_web_url(&url)) {
+            return Err(Error::bad_field(
+                "ci_url",
+                "the ci_url must start with https:// or http://",
+            ));
+        }
+    }
+    tags.note.as_deref().map_or(Ok(()), note)
+}
+
+/// A name that host lists can hold.
+pub fn host_name(text: &str) -> Result<()> {
+    name("name", text)?;
+    if !text.chars().all(|one| one.is_ascii_alphanumeric() || "-_.".contains(one)) {
+        return Err(Error::bad_field(
+            "name",
+            "a host's name has only letters, digits, `-`, `_` and `.`",
+        ));
+    }
+    Ok(())
+}

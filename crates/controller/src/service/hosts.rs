@@ -1,0 +1,84 @@
+//! The fleet.
+
+use std::sync::Arc;
+
+use fabricbench_model::access::{Caller, Role};
+use fabricbench_model::fleet::{Agent, HostChange};
+use fabricbench_model::{Catalog, Host};
+use fabricbench_store::HostRecord;
+
+use super::{Error, Result, Service, checks, commit, require};
+
+impl Service {
+    /// By name, with those that are offline or retired.
+    pub async fn agents(&self) -> Result<Vec<Agent>> {
+        // Presence is read first: a host's record is stored before the host counts as online.
+        let presence = self.engine().presence();
+        let agent = |record: HostRecord| {
+            let online = presence.get(&record.host.id).is_some_and(|one| one.online);
+            agent(record, online)
+        };
+        Ok(self.store().hosts().await?.into_iter().map(agent).collect())
+    }
+
+    /// `host` is an id, or the name of a host that is not retired.
+    pub async fn change_host(
+        &self,
+        caller: &Caller,
+        host: &str,
+        change: &HostChange,
+    ) -> Result<Agent> {
+        require(caller, Role::Admin)?;
+        change.name.iter().try_for_each(|name| checks::host_name(name))?;
+        let cluster = change.cluster.iter().filter(|cluster| !cluster.is_empty());
+        cluster.into_iter().try_for_each(|cluster| checks::name("cluster", cluster))?;
+        let Host { id, name, .. } = self.find_host(host).await?.host;
+        let mut tx = self.store().write().await?;
+        tx.change_host(&id, change).await?;
+        commit(tx, caller, "host.change", &name, &serde_json::to_string(change)?).await?;
+        self.engine().host_changed(&id).await;
+        let online = self.engine().presence().get(&id).is_some_and(|one| one.online);
+        Ok(agent(self.find_host(id.as_str()).await?, online))
+    }
+
+    /// The benchmarks and presets that any host offers, each as the first such host describes it.
+    pub fn catalog(&self) -> Catalog {
+        let mut catalogs: Vec<_> =
+            self.engine().hosts().into_iter().map(|host| host.catalog).collect();
+        catalogs.dedup_by(|a, b| Arc::ptr_eq(a, b));
+        let mut all = Catalog::default();
+        for catalog in catalogs {
+            let benchmarks =
+                catalog.benchmarks.iter().filter(|one| all.benchmark(&one.name).is_none());
+            let presets = catalog.presets.iter().filter(|one| all.preset(&one.name).is_none());
+            let (benchmarks, presets): (Vec<_>, Vec<_>) =
+                (benchmarks.cloned().collect(), presets.cloned().collect());
+            all.benchmarks.extend(benchmarks);
+            all.presets.extend(presets);
+        }
+        all
+    }
+
+    async fn find_host(&self, host: &str) -> Result<HostRecord> {
+        let found = match self.store().host(&host.into()).await? {
+            None => self.store().host_by_name(host).await?,
+            found => found,
+        };
+        found.ok_or_else(|| Error::not_found(format!("there is no host `{host}`")))
+    }
+}
+
+fn agent(record: HostRecord, online: bool) -> Agent {
+    let HostRecord { host, status, joined_at, seen_at, .. } = record;
+    Agent {
+        id: host.id,
+        name: host.name,
+        cluster: host.cluster,
+        labels: host.labels,
+        status,
+        online,
+        joined_at,
+        seen_at,
+        inventory: Arc::unwrap_or_clone(host.inventory),
+    }
+}

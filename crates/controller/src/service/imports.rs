@@ -1,0 +1,75 @@
+//! Stores runs that were measured elsewhere.
+
+use fabricbench_formats::ImportError;
+use fabricbench_model::access::{Caller, Role};
+use fabricbench_model::{Run, RunId, RunState, Tags};
+use fabricbench_store::Receipt;
+
+use super::{Result, Service, blocking, checks, commit, new_run_id, require};
+use crate::now;
+
+impl Service {
+    /// Stores the run that `read` gives, with `tags` in place of its own where they say anything.
+    /// `read` may block. The run keeps its id if that is free. `key` is as for [`Self::launch`].
+    pub async fn import(
+        &self,
+        caller: &Caller,
+        read: impl FnOnce() -> Result<Run, ImportError> + Send + 'static,
+        tags: Tags,
+        key: Option<&str>,
+    ) -> Result<RunId> {
+        require(caller, Role::Runner)?;
+        checks::tags(&tags)?;
+        let _job = self.heavy_job().await?;
+        let (name, key) = (caller.name.clone(), key.map(str::to_owned));
+        let prepare = move || -> Result<_> {
+            let run = tagged(ended(read()?), tags);
+            checks::tags(&run.info.tags)?;
+            Ok((key.map(|key| Receipt::new(&name, &key, &run)).transpose()?, run))
+        };
+        let (receipt, mut run) = blocking(prepare).await??;
+
+        let mut tx = self.store().write().await?;
+        if !is_plain(&run.info.id) || tx.has_run(&run.info.id).await? {
+            run.info.id = new_run_id();
+        }
+        if let Some(receipt) = receipt
+            && let Some(earlier) = tx.claim(&receipt, &run.info.id).await?
+        {
+            return Ok(earlier);
+        }
+        tx.create_run(&run, now()).await?;
+        commit(tx, caller, "run.import", run.info.id.as_str(), "").await?;
+        Ok(run.info.id)
+    }
+}
+
+/// Whether an id can stand as it is in a URL, a file name and a command.
+fn is_plain(id: &RunId) -> bool {
+    let id = id.as_str();
+    id.len() <= 64
+        && id.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+}
+
+/// Nothing here can finish a run that was saved while it went on.
+fn ended(mut run: Run) -> Run {
+    if !run.info.state.has_ended() {
+        run.info.reason = Some(format!("the run was still {} when it was saved", run.info.state));
+        run.info.state = RunState::Partial;
+    }
+    run
+}
+
+fn tagged(mut run: Run, tags: Tags) -> Run {
+    let own = std::mem::take(&mut run.info.tags);
+    run.info.tags = Tags {
+        name: tags.name.or(own.name),
+        cluster: tags.cluster.or(own.cluster),
+        labels: own.labels.into_iter().chain(tags.labels).collect(),
+        commit: tags.commit.or(own.commit),
+        ci_url: tags.ci_url.or(own.ci_url),
+        note: tags.note.or(own.note),
+    };
+    run
+}

@@ -1,0 +1,112 @@
+//! Saved sweeps, and their schedules.
+
+use fabricbench_api::{ErrorCode, Launch};
+use fabricbench_model::Timestamp;
+use fabricbench_model::access::{Caller, Role};
+use fabricbench_model::listing::RunSummary;
+use fabricbench_model::sweep::{SavedSweep, Sweep};
+
+use super::{Error, Result, Service, checks, commit, require};
+use crate::now;
+
+/// The label that names a run's sweep.
+const LABEL: &str = "sweep";
+
+impl Service {
+    /// It replaces a sweep of the same name. The spec is planned only at each launch, when the
+    /// fleet may be another.
+    pub async fn save_sweep(
+        &self,
+        caller: &Caller,
+        name: &str,
+        sweep: Sweep,
+    ) -> Result<SavedSweep> {
+        require(caller, Role::Runner)?;
+        checks::name("name", name)?;
+        checks::tags(&sweep.tags)?;
+        if sweep.spec.benchmarks.is_empty() && sweep.spec.steps.is_empty() {
+            return Err(Error::bad_field("benchmarks", "name at least one benchmark or preset"));
+        }
+        let mut tx = self.store().write().await?;
+        let schedule = sweep.schedule;
+        let saved = SavedSweep {
+            name: name.to_owned(),
+            sweep,
+            saved_by: caller.name.clone(),
+            next_at: schedule.map(|schedule| schedule.next_after(now())),
+            last_run: tx.sweep(name).await.ok().and_then(|earlier| earlier.last_run),
+            last_error: None,
+        };
+        tx.put_sweep(&saved).await?;
+        let detail = schedule.map(|schedule| schedule.to_string()).unwrap_or_default();
+        commit(tx, caller, "sweep.save", name, &detail).await?;
+        Ok(saved)
+    }
+
+    pub async fn delete_sweep(&self, caller: &Caller, name: &str) -> Result<()> {
+        require(caller, Role::Runner)?;
+        let mut tx = self.store().write().await?;
+        tx.delete_sweep(name).await?;
+        commit(tx, caller, "sweep.delete", name, "").await
+    }
+
+    /// `key` is as for [`Self::launch`].
+    pub async fn launch_sweep(
+        &self,
+        caller: &Caller,
+        name: &str,
+        key: Option<&str>,
+    ) -> Result<RunSummary> {
+        let Sweep { spec, mut tags, .. } = self.store().sweep(name).await?.sweep;
+        tags.name.get_or_insert_with(|| name.to_owned());
+        tags.labels.insert(LABEL.to_owned(), name.to_owned());
+        let run = self.launch(caller, Launch { spec, tags }, key).await?;
+        self.amend_sweep(name, |saved| {
+            saved.last_run = Some(run.info.id.clone());
+            saved.last_error = None;
+        })
+        .await?;
+        Ok(run)
+    }
+
+    /// Launches each sweep that is due at `time`: once, however many of its times were missed.
+    pub async fn launch_due_sweeps(&self, time: Timestamp) -> Result<()> {
+        for saved in self.store().sweeps().await? {
+            let Some(due) = saved.next_at.filter(|due| *due <= time) else { continue };
+            let error = match self.launch_scheduled(&saved, due).await {
+                Err(error) if error.0.code == ErrorCode::Unavailable => return Err(error),
+                launched => launched.err().map(|error| error.to_string()),
+            };
+            if let Some(error) = &error {
+                tracing::warn!(sweep = ?saved.name, ?error, "a scheduled sweep did not start");
+            }
+            self.amend_sweep(&saved.name, |saved| {
+                saved.next_at = saved.sweep.schedule.map(|schedule| schedule.next_after(time));
+                saved.last_error = error;
+            })
+            .await?;
+        }
+        Ok(())
+    }
+
+    async fn launch_scheduled(&self, saved: &SavedSweep, due: Timestamp) -> Result<()> {
+        if let Some(id) = saved.last_run.as_ref().filter(|id| self.engine().progress(id).is_some())
+        {
+            return Err(Error::conflict(format!("its last run, {id}, had not ended")));
+        }
+        let caller = Caller { name: format!("schedule of {}", saved.saved_by), role: Role::Runner };
+        // The key keeps a controller that was killed just after the launch from repeating it.
+        let key = format!("{} {due}", saved.name);
+        self.launch_sweep(&caller, &saved.name, Some(&key)).await.map(drop)
+    }
+
+    /// A sweep that was deleted meanwhile stays deleted.
+    async fn amend_sweep(&self, name: &str, change: impl FnOnce(&mut SavedSweep)) -> Result<()> {
+        let mut tx = self.store().write().await?;
+        if let Ok(mut saved) = tx.sweep(name).await {
+            change(&mut saved);
+            tx.put_sweep(&saved).await?;
+        }
+        Ok(tx.commit().await?)
+    }
+}
