@@ -1,0 +1,197 @@
+// Pages work without this script. It adds live updates, values on charts, the theme switch and
+// buttons that copy a command.
+
+/** The least time between two refreshes of a live page, in milliseconds. */
+const REFRESH_PAUSE = 250;
+/** How far the pointer may be from a point of a chart, in pixels. */
+const HOVER_REACH = 36;
+
+const root = document.documentElement;
+root.dataset.theme = localStorage.getItem("theme") ?? "";
+
+function switchTheme() {
+  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  root.dataset.theme = (root.dataset.theme || system) === "dark" ? "light" : "dark";
+  localStorage.setItem("theme", root.dataset.theme);
+}
+
+/**
+ * @param {string} label
+ * @param {() => unknown} act
+ */
+function makeButton(label, act) {
+  const button = document.createElement("button");
+  Object.assign(button, { type: "button", className: "quiet", textContent: label });
+  button.addEventListener("click", act);
+  return button;
+}
+
+/** @param {ParentNode} part */
+function addCopyButtons(part) {
+  if (!isSecureContext) return;
+  for (const line of part.querySelectorAll(".command pre")) {
+    line.after(makeButton("Copy", () => navigator.clipboard.writeText(line.textContent ?? "")));
+  }
+}
+
+// Live updates
+
+/**
+ * Puts `fresh` in the place of `stale`, keeping what the reader opened and where the focus was.
+ * @param {Element} stale
+ * @param {Element} fresh
+ */
+function replace(stale, fresh) {
+  const summary = (/** @type {Element} */ details) => details.firstElementChild?.textContent;
+  const wasOpen = new Map([...stale.querySelectorAll("details")].map((d) => [summary(d), d.open]));
+  for (const details of fresh.querySelectorAll("details")) {
+    details.open = wasOpen.get(summary(details)) ?? details.open;
+  }
+  addCopyButtons(fresh);
+  if (stale.isEqualNode(fresh)) return;
+  const focusable = "a, button, input, select, summary, svg";
+  const focused = [...stale.querySelectorAll(focusable)].findIndex((one) => one.matches(":focus"));
+  stale.replaceWith(fresh);
+  const successor = fresh.querySelectorAll(focusable)[focused];
+  if (successor instanceof HTMLElement || successor instanceof SVGElement) {
+    successor.focus({ preventScroll: true });
+  }
+}
+
+/**
+ * Fetches this page anew, and takes over its live parts.
+ * @param {Element | null} [spared] a control that is being edited, whose part must stay
+ */
+async function refresh(spared) {
+  const address = location.href;
+  const response = await fetch(address);
+  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  if (!response.ok || address !== location.href) return;
+  for (const fresh of page.querySelectorAll("[data-live]")) {
+    const stale = document.getElementById(fresh.id);
+    if (stale && !stale.contains(spared ?? null)) replace(stale, fresh);
+  }
+  document.title = page.title;
+  if (!page.body.dataset.events) delete document.body.dataset.events;
+}
+
+/** Refreshes whenever the controller reports a change, until the page has nothing to wait for. */
+function follow() {
+  /** @type {EventSource | undefined} */
+  let source;
+  let changed = false;
+  let refreshing = false;
+
+  async function onChange() {
+    changed = true;
+    if (refreshing) return;
+    refreshing = true;
+    while (changed && document.body.dataset.events) {
+      changed = false;
+      const start = performance.now();
+      // If the controller is away, the stream reconnects and reports a change.
+      await refresh().catch(() => undefined);
+      // A page that is slow to make is asked for less often.
+      const pause = Math.max(REFRESH_PAUSE, performance.now() - start);
+      await new Promise((resolve) => setTimeout(resolve, pause));
+    }
+    refreshing = false;
+    if (!document.body.dataset.events) source?.close();
+  }
+
+  // Browsers allow six connections to a host, so a hidden tab gives its own back.
+  function connect() {
+    source?.close();
+    const events = document.body.dataset.events;
+    if (!events || document.hidden) return;
+    source = new EventSource(events);
+    source.addEventListener("message", onChange);
+  }
+  document.addEventListener("visibilitychange", connect);
+  connect();
+}
+
+/**
+ * Keeps the address and the preview of a form up to date as it is filled in.
+ * @param {HTMLFormElement} form
+ */
+function preview(form) {
+  let timer = 0;
+  form.addEventListener("input", () => {
+    clearTimeout(timer);
+    timer = setTimeout(() => {
+      const filled = [...new FormData(form)].filter(([, value]) => value !== "");
+      const query = new URLSearchParams(filled.map(([name, value]) => [name, String(value)]));
+      history.replaceState(null, "", `${form.getAttribute("action")}?${query}`);
+      void refresh(document.activeElement?.closest("input, select"));
+    }, REFRESH_PAUSE);
+  });
+}
+
+// Values on charts
+
+const tip = Object.assign(document.createElement("div"), { className: "tip", hidden: true });
+tip.role = "status";
+
+/** @param {Element | undefined} mark */
+function showTip(mark) {
+  document.querySelector(".near")?.classList.remove("near");
+  tip.hidden = !mark;
+  if (!mark) return;
+  mark.classList.add("near");
+  tip.textContent = mark.getAttribute("data-tip");
+  const box = mark.getBoundingClientRect();
+  const centred = box.left + (box.width - tip.offsetWidth) / 2;
+  const above = box.top - tip.offsetHeight - 8;
+  tip.style.left = `${Math.max(4, Math.min(centred, root.clientWidth - tip.offsetWidth - 4))}px`;
+  tip.style.top = `${above > 0 ? above : box.bottom + 8}px`;
+}
+
+/** @param {Event} event */
+function marksAt({ target }) {
+  const chart = target instanceof Element ? target.closest(".chart") : null;
+  return [...(chart?.querySelectorAll("[data-tip]") ?? [])];
+}
+
+/** @param {PointerEvent} event */
+function hover(event) {
+  let nearest;
+  let least = HOVER_REACH;
+  for (const mark of marksAt(event)) {
+    const { left, right, top, bottom } = mark.getBoundingClientRect();
+    const distance = Math.hypot(
+      Math.max(left - event.clientX, event.clientX - right, 0),
+      Math.max(top - event.clientY, event.clientY - bottom, 0),
+    );
+    if (distance < least || mark === event.target) [nearest, least] = [mark, distance];
+  }
+  showTip(nearest);
+}
+
+/**
+ * The arrow keys step through the values of a chart that has the focus.
+ * @param {KeyboardEvent} event
+ */
+function step(event) {
+  const marks = marksAt(event);
+  const current = marks.findIndex((mark) => mark.classList.contains("near"));
+  if (event.key === "Escape") showTip(undefined);
+  if (marks.length === 0 || !["ArrowLeft", "ArrowRight"].includes(event.key)) return;
+  event.preventDefault();
+  const next = event.key === "ArrowRight" ? current + 1 : Math.max(current, 0) - 1;
+  showTip(marks.at(next % marks.length));
+}
+
+document.addEventListener("DOMContentLoaded", () => {
+  document.body.append(tip);
+  document.querySelector(".account")?.prepend(makeButton("Theme", switchTheme));
+  addCopyButtons(document);
+  document.addEventListener("pointermove", hover);
+  document.addEventListener("pointerdown", hover);
+  document.addEventListener("keydown", step);
+  document.addEventListener("focusout", () => showTip(undefined));
+  document.addEventListener("scroll", () => showTip(undefined));
+  const form = document.querySelector("form.previewed");
+  if (form instanceof HTMLFormElement) preview(form);
+  follow();
+});

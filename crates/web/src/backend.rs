@@ -1,0 +1,210 @@
+//! What pages read and do. The controller implements it, and checks nothing about the caller:
+//! each route has already demanded its role.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use fabricbench_analysis::Comparison;
+use fabricbench_analysis::differences::Difference;
+use fabricbench_analysis::stats::Spread;
+use fabricbench_formats::{Format, ImportOptions};
+use fabricbench_model::access::{AuditEntry, Caller, Role, Token};
+use fabricbench_model::fleet::{HostChange, HostStatus};
+use fabricbench_model::listing::{Page, RunFilter, RunSummary};
+use fabricbench_model::progress::RunProgress;
+use fabricbench_model::sweep::{SavedSweep, Sweep};
+use fabricbench_model::{
+    Bytes, Finding, Host, HostId, HostSelector, Measurement, Plan, RunId, Spec, Tags, Timestamp,
+};
+use futures::stream::BoxStream;
+use serde::{Deserialize, Serialize};
+
+use crate::digest::{CurveName, Digest};
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Each message gives the cause and the remedy.
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    NotFound(String),
+    /// Bad input. `field` is the path in the spec, such as `sizes`, where that is known.
+    #[error("{message}")]
+    Refused { field: Option<String>, message: String },
+    /// The controller's own trouble, such as a database outage.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+impl Error {
+    pub fn refused(message: impl ToString) -> Self {
+        Self::Refused { field: None, message: message.to_string() }
+    }
+}
+
+pub trait Backend: Results + History + Control + Fleet + Access + Send + Sync {}
+impl<T: Results + History + Control + Fleet + Access + Send + Sync> Backend for T {}
+
+/// Runs, one by one.
+#[async_trait]
+pub trait Results {
+    async fn runs(
+        &self,
+        filter: &RunFilter,
+        cursor: Option<&str>,
+        limit: u32,
+    ) -> Result<Page<RunSummary>>;
+    async fn summary(&self, id: &RunId) -> Result<RunSummary>;
+    async fn spec(&self, id: &RunId) -> Result<Option<Spec>>;
+    async fn digest(&self, run: &RunSummary) -> Result<Arc<Digest>>;
+    /// With its samples and parts.
+    async fn measurement(&self, id: &RunId, index: u32) -> Result<Option<Measurement>>;
+    async fn findings(&self, id: &RunId) -> Result<Vec<Finding>>;
+    async fn export(&self, id: &RunId, format: Format) -> Result<String>;
+    /// The first side is the reference.
+    async fn compare(&self, sides: &[Side], across: &[String]) -> Result<Arc<Comparison>>;
+    /// Absent once the run has ended.
+    fn progress(&self, id: &RunId) -> Option<RunProgress>;
+    /// An item whenever this run changes or, with none, any run or host. It ends at shutdown.
+    fn changes(&self, run: Option<RunId>) -> BoxStream<'static, ()>;
+}
+
+/// Clusters and hosts over time. The cost of a call must not grow with the length of history.
+#[async_trait]
+pub trait History {
+    /// The clusters that have results, [`NO_CLUSTER`] among them.
+    async fn clusters(&self) -> Result<Vec<String>>;
+    /// Each curve that was ever measured there, with its latest run.
+    async fn curves(&self, scope: &Scope) -> Result<Vec<(CurveName, Visited)>>;
+    /// The latest runs of a curve, oldest first.
+    async fn trend(&self, scope: &Scope, curve: &str, limit: u32) -> Result<Vec<Visited>>;
+    /// The latest findings that no later measurement has replaced, newest first.
+    async fn open_findings(&self, host: Option<&str>) -> Result<Vec<Noted>>;
+    /// What differs in hardware and software between two runs.
+    async fn differences(&self, scope: &Scope, runs: [&RunId; 2]) -> Result<Vec<Difference>>;
+}
+
+/// What a runner may do.
+#[async_trait]
+pub trait Control {
+    async fn preview(&self, spec: &Spec) -> Result<Plan>;
+    async fn launch(&self, caller: &Caller, spec: Spec, tags: Tags) -> Result<RunId>;
+    async fn launch_again(&self, caller: &Caller, id: &RunId, which: Again) -> Result<RunId>;
+    /// Plans and runs the tests that find faulty parts.
+    async fn diagnose(&self, caller: &Caller, hosts: HostSelector) -> Result<RunId>;
+    async fn cancel(&self, caller: &Caller, id: &RunId) -> Result<()>;
+    async fn import(
+        &self,
+        caller: &Caller,
+        files: Vec<Upload>,
+        options: ImportOptions,
+        tags: Tags,
+    ) -> Result<RunId>;
+    async fn set_note(&self, caller: &Caller, id: &RunId, note: Option<String>) -> Result<()>;
+    async fn delete(&self, caller: &Caller, id: &RunId) -> Result<()>;
+    async fn sweeps(&self) -> Result<Vec<SavedSweep>>;
+    async fn save_sweep(&self, caller: &Caller, name: &str, sweep: Sweep) -> Result<()>;
+    async fn launch_sweep(&self, caller: &Caller, name: &str) -> Result<RunId>;
+    async fn delete_sweep(&self, caller: &Caller, name: &str) -> Result<()>;
+}
+
+#[async_trait]
+pub trait Fleet {
+    /// Every host that ever joined, by name.
+    async fn members(&self) -> Result<Vec<Member>>;
+    async fn change_host(&self, caller: &Caller, id: &HostId, change: HostChange) -> Result<()>;
+    /// The command that joins a host to this controller, which the browser reaches at `authority`.
+    fn enrol_command(&self, authority: &str, token: &str) -> String;
+}
+
+#[async_trait]
+pub trait Access {
+    async fn tokens(&self) -> Result<Vec<Token>>;
+    /// Gives the secret, which is never shown again.
+    async fn create_token(
+        &self,
+        caller: &Caller,
+        name: &str,
+        role: Role,
+        life: Option<Duration>,
+    ) -> Result<String>;
+    async fn revoke_token(&self, caller: &Caller, id: &str) -> Result<()>;
+    async fn audit(&self, cursor: Option<&str>, limit: u32) -> Result<Page<AuditEntry>>;
+}
+
+/// The cluster of the hosts and runs that name none.
+pub const NO_CLUSTER: &str = "(no cluster)";
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Scope {
+    Cluster(String),
+    Host(String),
+}
+
+/// One column of a comparison.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Side {
+    Run(RunId),
+    /// The latest results of each of its hosts.
+    Cluster(String),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Again {
+    Everything,
+    Failures,
+}
+
+/// A curve in one run, summed up over a cluster or a host.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Visited {
+    pub run: RunId,
+    pub at: Timestamp,
+    /// By rising size.
+    pub points: Vec<Summed>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Summed {
+    pub size: Option<Bytes>,
+    pub spread: Spread,
+}
+
+/// A finding, and the run that it came from.
+#[derive(Debug, Clone)]
+pub struct Noted {
+    pub run: RunId,
+    pub at: Timestamp,
+    pub cluster: Option<String>,
+    pub finding: Finding,
+}
+
+/// A host of the fleet.
+#[derive(Debug, Clone)]
+pub struct Member {
+    pub host: Host,
+    pub status: HostStatus,
+    pub online: bool,
+    /// When it last connected or disconnected.
+    pub seen_at: Timestamp,
+    /// The run that has booked it.
+    pub run: Option<RunId>,
+}
+
+impl Member {
+    pub fn cluster(&self) -> &str {
+        self.host.cluster.as_deref().unwrap_or(NO_CLUSTER)
+    }
+
+    /// Whether a new run can use it.
+    pub fn is_ready(&self) -> bool {
+        self.online && self.status == HostStatus::Active
+    }
+}
+
+#[derive(Clone)]
+pub struct Upload {
+    pub name: String,
+    pub bytes: axum::body::Bytes,
+}

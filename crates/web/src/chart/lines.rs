@@ -1,0 +1,150 @@
+//! Curves over size or time, with their spread.
+
+use super::axis::{Axis, Scale};
+use super::svg::{self, CHARACTER, WIDTH, Xy};
+use super::{Drawing, Plot};
+use crate::show::shortened;
+use crate::ui::{View, each, link, views};
+
+pub struct Lines {
+    pub x: Axis,
+    pub y: Axis,
+    pub series: Vec<Series>,
+    /// Level lines with their labels, such as a link's rated speed.
+    pub levels: Vec<(f64, String)>,
+    /// Shaded areas, each as its range of x and its range of y.
+    pub bands: Vec<(Xy, Xy)>,
+    /// Upright lines with their labels, such as a shift in a history.
+    pub events: Vec<(f64, String)>,
+    /// Twice as wide, for a chart that has a row to itself.
+    pub wide: bool,
+}
+
+pub struct Series {
+    pub name: String,
+    /// Chooses the colour and the marker.
+    pub index: usize,
+    /// In rising order of x.
+    pub dots: Vec<Dot>,
+}
+
+pub struct Dot {
+    pub x: f64,
+    pub y: f64,
+    pub range: Option<Xy>,
+    pub href: Option<String>,
+}
+
+const LEFT: f64 = 58.0;
+const TOP: f64 = 10.0;
+const BOTTOM: f64 = 260.0;
+/// Beyond this many dots in a chart, only some get a marker, which keeps the page small.
+const MOST_MARKERS: usize = 240;
+
+impl Lines {
+    pub fn new(x: Axis, y: Axis, series: Vec<Series>) -> Self {
+        Self { x, y, series, levels: vec![], bands: vec![], events: vec![], wide: false }
+    }
+
+    fn draw_series(&self, series: &Series, x: &Scale, y: &Scale) -> View {
+        let dots =
+            series.dots.iter().filter(|dot| self.x.can_show(dot.x) && self.y.can_show(dot.y));
+        let dots: Vec<&Dot> = dots.collect();
+        let at = |dot: &Dot, value| (x.at(dot.x), y.at(value));
+        let range = |dot: &Dot| dot.range.unwrap_or((dot.y, dot.y));
+        let lower = dots.iter().map(|dot| at(dot, range(dot).0));
+        let upper = dots.iter().rev().map(|dot| at(dot, range(dot).1));
+        let spread = svg::line("spread", lower.chain(upper));
+        let stride = (dots.len() * self.series.len()).div_ceil(MOST_MARKERS).max(1);
+        let markers = dots.iter().step_by(stride).map(|dot| {
+            let outline = svg::marker(series.index, at(dot, dot.y));
+            let marker = svg::shape("dot", outline, None, Some(self.tip(series, dot)));
+            match &dot.href {
+                Some(href) => link(href, marker),
+                None => marker,
+            }
+        });
+        let curve = svg::line("curve", dots.iter().map(|dot| at(dot, dot.y)));
+        svg::series(series.index, views![spread, curve, each(markers)])
+    }
+
+    fn tip(&self, series: &Series, dot: &Dot) -> String {
+        let unit = self.y.unit;
+        let range = dot.range.filter(|(low, high)| low < high);
+        let range =
+            range.map(|(low, high)| format!("\n{} to {}", unit.brief(low), unit.show(high)));
+        let (y, x) = (unit.show(dot.y), self.x.unit.show(dot.x));
+        format!("{y} at {x}\n{}{}", shortened(&series.name, 60), range.unwrap_or_default())
+    }
+
+    /// The legend, flowing over as many rows as it needs, and the height at which it ends.
+    fn legend(&self, width: f64) -> (View, f64) {
+        let (mut x, mut y) = (LEFT, BOTTOM + 38.0);
+        let entries = each(self.series.iter().map(|series| {
+            let name = shortened(&series.name, 66);
+            let room = 30.0 + CHARACTER * name.chars().count() as f64;
+            if x > LEFT && x + room > width {
+                (x, y) = (LEFT, y + 17.0);
+            }
+            let marker =
+                svg::shape("dot", svg::marker(series.index, (x + 4.0, y - 4.0)), None, None);
+            let text = svg::label("ink", (x + 13.0, y), &name);
+            x += room;
+            views![svg::series(series.index, marker), text]
+        }));
+        (entries, y + 8.0)
+    }
+}
+
+impl Plot for Lines {
+    fn draw(&self) -> Drawing {
+        let width = if self.wide { 2.0 * WIDTH } else { WIDTH };
+        let right = width - 14.0;
+        let dots = || self.series.iter().flat_map(|series| &series.dots);
+        let x = self.x.fit(dots().map(|dot| dot.x), LEFT, right);
+        let ranges = dots().map(|dot| dot.range.unwrap_or((dot.y, dot.y)));
+        let ranges = ranges.chain(self.bands.iter().map(|band| band.1));
+        let values = ranges.flat_map(<[f64; 2]>::from).chain(self.levels.iter().map(|one| one.0));
+        let y = self.y.fit(values, BOTTOM, TOP + 6.0);
+
+        let bands = self.bands.iter().map(|&((from, to), (low, high))| {
+            let size = (x.at(to) - x.at(from), y.at(low) - y.at(high));
+            svg::shape("band", svg::rectangle((x.at(from), y.at(high)), size), None, None)
+        });
+        let levels = self.levels.iter().map(|(value, text)| {
+            let y = y.at(*value);
+            let rule = svg::line("rule", [(LEFT, y), (right, y)]);
+            views![rule, svg::label("halo", (LEFT + 4.0, y - 4.0), text)]
+        });
+        let events = self.events.iter().map(|(value, text)| {
+            let x = x.at(*value);
+            let rule = svg::line("event", [(x, TOP), (x, BOTTOM)]);
+            views![rule, svg::label("ink halo end", (x - 4.0, TOP + 12.0), text)]
+        });
+        let (legend, height) = self.legend(width);
+        let content = views![
+            svg::x_ticks(&x, TOP, BOTTOM),
+            svg::y_ticks(&y, LEFT, right),
+            svg::line("axis", [(LEFT, TOP), (LEFT, BOTTOM), (right, BOTTOM)]),
+            each(bands),
+            each(levels),
+            each(events),
+            each(self.series.iter().map(|series| self.draw_series(series, &x, &y))),
+            legend,
+        ];
+        Drawing { size: (width, height), content }
+    }
+
+    fn rows(&self) -> Vec<Vec<String>> {
+        let (x, y) = (self.x.unit, self.y.unit);
+        let mut rows =
+            vec![["series", x.column(), y.column(), "low", "high"].map(String::from).into()];
+        for series in &self.series {
+            rows.extend(series.dots.iter().map(|dot| {
+                let [low, high] = super::range_cells(dot.range);
+                vec![series.name.clone(), x.exact(dot.x), y.exact(dot.y), low, high]
+            }));
+        }
+        rows
+    }
+}

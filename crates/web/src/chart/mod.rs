@@ -1,0 +1,63 @@
+//! Charts, drawn on the server as SVG.
+
+mod axis;
+mod bars;
+mod heat;
+mod histogram;
+mod lines;
+mod svg;
+mod topology;
+
+use fabricbench_analysis::stats::Spread;
+
+pub use self::axis::{Axis, Unit};
+pub use self::bars::{Bar, Bars};
+pub use self::heat::HeatMap;
+pub use self::histogram::Histogram;
+pub use self::lines::{Dot, Lines, Series};
+pub use self::svg::{MOST_SERIES, swatch};
+pub use self::topology::{Topology, Wire};
+use crate::ui::{View, element, render, views};
+
+const STYLE: &str = include_str!("../../assets/chart.css");
+
+pub trait Plot {
+    fn draw(&self) -> Drawing;
+
+    /// The figures behind the drawing, after a row of headings.
+    fn rows(&self) -> Vec<Vec<String>>;
+}
+
+pub struct Drawing {
+    size: svg::Xy,
+    content: View,
+}
+
+impl Drawing {
+    pub fn is_wide(&self) -> bool {
+        self.size.0 > svg::WIDTH
+    }
+
+    pub fn inline(self, title: &str) -> View {
+        svg::canvas(title, self.size, self.content)
+    }
+
+    /// A file that stands alone, with its title and its style inside.
+    pub fn document(self, title: &str) -> String {
+        let (width, height) = self.size;
+        let caption = svg::label("ink", (8.0, height + 14.0), title);
+        let content = views![element("style", "", STYLE), self.content, caption];
+        let markup = render(svg::canvas(title, (width, height + 24.0), content));
+        // XML has no way to write the other control characters.
+        markup.replace(|c: char| c.is_control() && c != '\n', "")
+    }
+}
+
+/// The range to draw around a median. Absent if all the values are one.
+pub fn range(spread: Spread) -> Option<(f64, f64)> {
+    (spread.min < spread.max).then_some((spread.min, spread.max))
+}
+
+fn range_cells(range: Option<svg::Xy>) -> [String; 2] {
+    range.map(|(low, high)| [low.to_string(), high.to_string()]).unwrap_or_default()
+}

@@ -1,0 +1,152 @@
+//! Makes a digest from one measurement at a time.
+
+use std::collections::{BTreeSet, HashMap};
+use std::hash::Hash;
+
+use fabricbench_model::{Bandwidth, Flag, Measurement, Outcome, Placement, observed};
+
+use super::{Curve, CurveName, Digest, Figure, Point, Problems, Reading, Slots};
+
+#[derive(Default)]
+pub struct DigestBuilder {
+    digest: Digest,
+    groups: HashMap<Vec<String>, u32>,
+    slots: HashMap<Slots, u32>,
+    curves: HashMap<CurveName, usize>,
+    problems: Problems,
+}
+
+impl DigestBuilder {
+    /// `ceiling` is the rated speed of the link that the measurement crossed.
+    pub fn add(&mut self, index: u32, measurement: &Measurement, ceiling: Option<Bandwidth>) {
+        if measurement.outcome != Outcome::Ok {
+            return self.problems.add(measurement);
+        }
+        let Some((figure, value)) = figure_of(measurement) else { return };
+        let placement = &measurement.placement;
+        let time_us = measurement.time_us.map(|time| time.0);
+        let reading = Reading {
+            index,
+            group: intern(&mut self.groups, &mut self.digest.groups, &placement.hosts),
+            slots: intern(&mut self.slots, &mut self.digest.slots, &slots_of(placement)),
+            value,
+            time_us,
+        };
+        let curve = self.curve(CurveName::of(measurement, figure));
+        curve.flags.extend(&measurement.flags);
+        let size = measurement.case.size();
+        let place = curve.points.binary_search_by_key(&size, |point| point.size);
+        let place = place.unwrap_or_else(|place| {
+            let tail = measurement.p95_us.zip(time_us).map(|(p95, median)| p95.0 / median);
+            let tail = tail.filter(|tail| tail.is_finite());
+            curve.points.insert(place, Point { size, ceiling: None, tail, readings: Vec::new() });
+            place
+        });
+        let point = &mut curve.points[place];
+        point.readings.push(reading);
+        let ceiling = ceiling.map(|rate| rate.0).filter(|_| figure != Figure::Time);
+        point.ceiling = point.ceiling.into_iter().chain(ceiling).reduce(f64::max);
+    }
+
+    fn curve(&mut self, name: CurveName) -> &mut Curve {
+        let curves = &mut self.digest.curves;
+        let place = self.curves.entry(name).or_insert_with_key(|name| {
+            curves.push(Curve { name: name.clone(), flags: BTreeSet::new(), points: Vec::new() });
+            curves.len() - 1
+        });
+        &mut curves[*place]
+    }
+
+    pub fn finish(self) -> Digest {
+        Digest { problems: self.problems.finish(), ..self.digest }
+    }
+}
+
+fn intern<T: Clone + Eq + Hash>(places: &mut HashMap<T, u32>, list: &mut Vec<T>, item: &T) -> u32 {
+    places.get(item).copied().unwrap_or_else(|| {
+        let place = list.len() as u32;
+        places.insert(item.clone(), place);
+        list.push(item.clone());
+        place
+    })
+}
+
+/// A collective on one rank has a bus bandwidth of zero, so the next figure stands in.
+fn figure_of(measurement: &Measurement) -> Option<(Figure, f64)> {
+    [
+        (Figure::BusBandwidth, measurement.bus_bandwidth_gbs.map(|rate| rate.0)),
+        (Figure::Bandwidth, measurement.bandwidth_gbs.map(|rate| rate.0)),
+        (Figure::Time, measurement.time_us.map(|time| time.0)),
+    ]
+    .into_iter()
+    .find_map(|(figure, value)| Some((figure, value.filter(|v| v.is_finite() && *v > 0.0)?)))
+}
+
+fn slots_of(placement: &Placement) -> Slots {
+    let gpus = placement.gpus.iter().map(|gpu| gpu.index).filter(|_| placement.gpus.len() <= 2);
+    let nics = placement.nics.iter().filter_map(|nic| {
+        Some((placement.hosts.iter().take(2).position(|host| *host == nic.host)?, nic.name.clone()))
+    });
+    Slots { label: placement.slots(), gpus: gpus.collect(), nics: nics.collect() }
+}
+
+impl CurveName {
+    fn of(measurement: &Measurement, figure: Figure) -> Self {
+        let mut fields = measurement.case.curve();
+        fields.set_known("env", measurement.placement.environment.clone());
+        fields.set_known("scratch", measurement.placement.scratch.clone());
+        fields.set_known(observed::TIMING, measurement.observed.text(observed::TIMING));
+        fields.set_known("shared_gpu", measurement.has(Flag::SharedGpu).then_some(true));
+        let simulated = measurement.has(Flag::Simulated);
+        Self { benchmark: measurement.benchmark.clone(), fields, simulated, figure }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fabricbench_model::{Bytes, Case, case};
+
+    use super::*;
+
+    fn copy(host: &str, size: u64, rate: f64) -> Measurement {
+        let case = Case::new().with(case::SIZE_BYTES, size);
+        Measurement {
+            bandwidth_gbs: Some(Bandwidth(rate)),
+            ..Measurement::new("host-copy", case, Placement::on_host(host))
+        }
+    }
+
+    fn digest(measurements: &[Measurement]) -> Digest {
+        let mut builder = DigestBuilder::default();
+        (0..).zip(measurements).for_each(|(index, one)| builder.add(index, one, None));
+        builder.finish()
+    }
+
+    #[test]
+    fn hosts_share_a_point_and_wrong_data_is_never_a_figure() {
+        let wrong = copy("d", 8, 900.0).ended(Outcome::WrongData, "offset 4 on d");
+        let digest = digest(&[
+            copy("a", 64, 1.0),
+            copy("a", 8, 10.0),
+            copy("b", 8, 30.0),
+            copy("c", 8, 2.0),
+            wrong,
+        ]);
+        let [curve] = &digest.curves[..] else { panic!("{digest:?}") };
+        assert_eq!(curve.points[0].size, Some(Bytes(8)));
+        let spread = curve.points[0].spread();
+        assert_eq!((spread.min, spread.median, spread.max), (2.0, 10.0, 30.0));
+        assert_eq!(digest.problems[0].outcome, Outcome::WrongData);
+        assert_eq!(digest.of_host("b").reading_count(), 1);
+        let stored = serde_json::to_string(&digest).unwrap();
+        assert_eq!(serde_json::from_str::<Digest>(&stored).unwrap(), digest);
+    }
+
+    #[test]
+    fn simulated_and_shared_results_have_curves_of_their_own() {
+        let flagged = |flag| Measurement { flags: [flag].into(), ..copy("a", 8, 1.0) };
+        let digest = digest(&[Flag::Noisy, Flag::Simulated, Flag::SharedGpu].map(flagged));
+        let keys: BTreeSet<String> = digest.curves.iter().map(|curve| curve.name.key()).collect();
+        assert_eq!(keys.len(), 3);
+    }
+}

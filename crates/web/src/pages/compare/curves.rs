@@ -1,0 +1,191 @@
+//! A comparison's cases gathered into curves, and their charts.
+
+use std::collections::BTreeMap;
+
+use fabricbench_analysis::Comparison;
+use fabricbench_analysis::compare::{ComparedCase, ComparedCell};
+use fabricbench_analysis::figure::Metric;
+use fabricbench_analysis::stats::{Spread, grouped};
+use fabricbench_model::{Bytes, Fields};
+
+use crate::chart::{self, Axis, Bar, Bars, Dot, Lines, Series, Unit};
+use crate::digest::{CurveName, Figure};
+use crate::show;
+use crate::ui::{View, div, span, views};
+use crate::visit::Visit;
+
+/// The cases that differ only in size and place.
+pub struct Compared<'a> {
+    pub key: String,
+    pub benchmark: &'a str,
+    fields: Fields,
+    /// What sets it apart from its benchmark's other curves.
+    pub label: String,
+    pub figure: Figure,
+    /// The largest real difference first. Never empty.
+    pub rows: Vec<&'a ComparedCase>,
+}
+
+fn difference(row: &ComparedCase) -> f64 {
+    row.largest_real_difference().unwrap_or(1.0)
+}
+
+/// Collectives are shown by bus bandwidth, unless some side does not give it.
+fn figure_of(row: &ComparedCase) -> Figure {
+    let has_bus =
+        |cell: &ComparedCell| cell.figure.bus_bandwidth_gbs.is_some_and(|bus| bus.min > 0.0);
+    match row.metric {
+        Metric::Time => Figure::Time,
+        Metric::Bandwidth if row.cells.iter().flatten().all(has_bus) => Figure::BusBandwidth,
+        Metric::Bandwidth => Figure::Bandwidth,
+    }
+}
+
+impl<'a> Compared<'a> {
+    /// The largest real difference first.
+    pub fn all(comparison: &'a Comparison) -> Vec<Self> {
+        let mut rows: Vec<&ComparedCase> = comparison.rows.iter().collect();
+        rows.sort_by(|a, b| {
+            difference(b).total_cmp(&difference(a)).then(b.case.size().cmp(&a.case.size()))
+        });
+        let curve = |(name, rows): (CurveName, Vec<&'a ComparedCase>)| {
+            let benchmark = rows[0].benchmark.as_str();
+            Self {
+                key: name.key(),
+                benchmark,
+                label: String::new(),
+                figure: name.figure,
+                fields: name.fields,
+                rows,
+            }
+        };
+        let name = |row: &&ComparedCase| CurveName {
+            benchmark: row.benchmark.clone(),
+            fields: row.case.curve(),
+            simulated: false,
+            figure: figure_of(row),
+        };
+        let mut all: Vec<Self> = grouped(rows, name).into_iter().map(curve).collect();
+        for (_, places) in grouped(0..all.len(), |place| all[*place].benchmark) {
+            let (_, labels) = show::distinguish(places.iter().map(|place| &all[*place].fields));
+            places.into_iter().zip(labels).for_each(|(place, label)| all[place].label = label);
+        }
+        all
+    }
+
+    pub fn title(&self) -> View {
+        views![
+            self.benchmark,
+            span("muted shared", show::shortened(&show::fields(&self.fields), 300))
+        ]
+    }
+
+    pub fn spread(&self, cell: &ComparedCell) -> Option<Spread> {
+        match self.figure {
+            Figure::BusBandwidth => cell.figure.bus_bandwidth_gbs,
+            Figure::Bandwidth => cell.figure.bandwidth_gbs,
+            Figure::Time => cell.figure.time_us,
+        }
+    }
+
+    /// A sentence on the curve's largest real difference, if it has one.
+    pub fn largest_difference(&self, comparison: &Comparison) -> Option<String> {
+        let row = self.rows[0];
+        let real = row.cells.iter().zip(&comparison.sides).filter_map(|(cell, side)| {
+            let cell = cell.as_ref()?;
+            Some((cell, side, cell.ratio.filter(|ratio| ratio.is_real())?.value))
+        });
+        let (cell, side, ratio) = real.max_by(|a, b| a.2.ln().abs().total_cmp(&b.2.ln().abs()))?;
+        let shown = |cell| Some(self.figure.unit().show(self.spread(cell)?.median));
+        let size = row.case.size().map(|size| format!(" at {size}")).unwrap_or_default();
+        Some(format!(
+            "The largest difference is in {}{size}: {} gives {} against {} ({}).",
+            self.benchmark,
+            side.label,
+            shown(cell)?,
+            shown(row.cells[0].as_ref()?)?,
+            show::change(ratio),
+        ))
+    }
+
+    /// For each size, one side's median over places, and the whole range.
+    fn by_size(
+        &self,
+        side: usize,
+        read: impl Fn(&ComparedCell) -> Option<Spread>,
+    ) -> Vec<(Option<Bytes>, Spread)> {
+        let mut sizes: BTreeMap<Option<Bytes>, Vec<Spread>> = BTreeMap::new();
+        for row in &self.rows {
+            if let Some(spread) = row.cells[side].as_ref().and_then(&read) {
+                sizes.entry(row.case.size()).or_default().push(spread);
+            }
+        }
+        let merged = |(size, places): (_, Vec<Spread>)| {
+            let ends = Spread::of(places.iter().flat_map(|place| [place.min, place.max]))?;
+            let median = Spread::of(places.iter().map(|place| place.median))?.median;
+            Some((size, Spread { median, ..ends }))
+        };
+        sizes.into_iter().filter_map(merged).collect()
+    }
+
+    fn series(
+        &self,
+        comparison: &Comparison,
+        read: impl Fn(&ComparedCell) -> Option<Spread>,
+    ) -> Vec<Series> {
+        let dot = |(size, spread): (Option<Bytes>, Spread)| {
+            Some(Dot {
+                x: size?.0 as f64,
+                y: spread.median,
+                range: chart::range(spread),
+                href: None,
+            })
+        };
+        let series = comparison.sides.iter().enumerate().map(|(index, side)| Series {
+            name: side.label.clone(),
+            index,
+            dots: self.by_size(index, &read).into_iter().filter_map(dot).collect(),
+        });
+        series.filter(|series| !series.dots.is_empty()).collect()
+    }
+
+    pub fn charts(&self, visit: &Visit, comparison: &Comparison) -> View {
+        let (unit, title) = (self.figure.unit(), self.figure.title());
+        let id = |chart: &str| format!("{}-{}-{chart}", self.benchmark, self.key);
+        if self.rows.iter().all(|row| row.case.size() == self.rows[0].case.size()) {
+            let bars = comparison.sides.iter().enumerate().filter_map(|(index, side)| {
+                let (_, spread) = self.by_size(index, |cell| self.spread(cell)).pop()?;
+                Some(Bar {
+                    name: side.label.clone(),
+                    index,
+                    value: spread.median,
+                    range: chart::range(spread),
+                    ceiling: None,
+                })
+            });
+            let title = self.rows[0]
+                .case
+                .size()
+                .map_or(title.to_owned(), |size| format!("{title}, at {size}"));
+            return div(
+                "charts",
+                visit.figure(&id("bars"), &title, &Bars { unit, bars: bars.collect() }),
+            );
+        }
+        let sizes = Axis::log(Unit::Bytes);
+        let figures =
+            Lines::new(sizes, Axis::log(unit), self.series(comparison, |cell| self.spread(cell)));
+        let interval = |cell: &ComparedCell| {
+            cell.ratio.map(|r| Spread { median: r.value, min: r.low, max: r.high })
+        };
+        let reference = &comparison.sides[0].label;
+        let ratios = Lines {
+            levels: vec![(1.0, show::shortened(reference, 60))],
+            ..Lines::new(sizes, Axis::linear(Unit::Ratio), self.series(comparison, interval))
+        };
+        let figures = visit.figure(&id("curves"), &format!("{title}: median and range"), &figures);
+        let ratios =
+            visit.figure(&id("ratio"), "Speed against the reference, with 95% intervals", &ratios);
+        div("charts", views![figures, ratios])
+    }
+}

@@ -1,0 +1,246 @@
+//! One case over time, for a cluster or a host.
+
+use fabricbench_analysis::history::{Shift, Trend, trend};
+use fabricbench_analysis::stats::grouped;
+use fabricbench_model::Bytes;
+use fabricbench_model::access::Role;
+use fabricbench_model::text::counted;
+
+use super::{runs, upload};
+use crate::backend::{Result, Scope, Summed, Visited};
+use crate::chart::{self, Axis, Dot, Lines, Series};
+use crate::digest::CurveName;
+use crate::params::Params;
+use crate::ui::form::{Form, Sending, button, form};
+use crate::ui::shell::Page;
+use crate::ui::table::{cells, figure, prose, table, word};
+use crate::ui::{
+    Tone, View, answer, card, element, heading, link, live, muted, nothing, p, simulated_badge,
+    span, views,
+};
+use crate::visit::{Reply, Visit};
+use crate::{paths, show};
+
+const MOST_RUNS: u32 = 200;
+const MOST_CURVES: usize = 1000;
+const MOST_SHIFTS: usize = 4;
+
+pub async fn page(visit: &Visit) -> Reply {
+    let clusters = visit.backend.clusters().await?;
+    let cluster = visit.params.owned("cluster").or(clusters.first().cloned()).unwrap_or_default();
+    let scope = visit.params.owned("host").map_or(Scope::Cluster(cluster.clone()), Scope::Host);
+    let curves = visit.backend.curves(&scope).await?;
+    let labels = labels(&curves);
+    let asked = curves.iter().position(|(name, _)| visit.params.get("curve") == Some(&name.key()));
+    let newest = || (0..curves.len()).rev().max_by_key(|place| curves[*place].1.at);
+    let mut chosen = visit.params.clone().with("cluster", cluster);
+    let (mut sizes, mut result) = (Vec::new(), nothing_yet(&scope));
+    if let Some(place) = asked.or_else(newest) {
+        let name = &curves[place].0;
+        let visits = visit.backend.trend(&scope, &name.key(), MOST_RUNS).await?;
+        sizes = visits.iter().flat_map(|one| &one.points).filter_map(|point| point.size).collect();
+        sizes.sort();
+        sizes.dedup();
+        let asked = sizes.iter().find(|size| visit.params.get("size") == Some(&size.0.to_string()));
+        let size = asked.copied().or(curves[place].1.points.last().and_then(|point| point.size));
+        chosen = chosen
+            .with("curve", name.key())
+            .with("size", size.map(|size| size.0.to_string()).unwrap_or_default());
+        result = Course::new(name, &labels[place], size, &visits).render(visit, &scope).await?;
+    }
+    let curve_options =
+        curves.iter().map(|(name, _)| name.key()).zip(labels).take(MOST_CURVES).collect();
+    let content = views![
+        heading("History", nothing(), nothing()),
+        (!clusters.is_empty()).then(|| pickers(chosen, &clusters, curve_options, &sizes)),
+        live("course", result),
+        card("Find runs", runs::filters(&Form::default(), &clusters)),
+        visit.may(Role::Runner).then(|| upload::controls(&Form::default())),
+    ];
+    Ok(Page::new("History", content).into())
+}
+
+/// For each curve its benchmark, and what sets it apart from that benchmark's others.
+pub fn labels(curves: &[(CurveName, Visited)]) -> Vec<String> {
+    let mut labels = vec![String::new(); curves.len()];
+    for (benchmark, places) in grouped(0..curves.len(), |place| &curves[*place].0.benchmark) {
+        let (_, own) = show::distinguish(places.iter().map(|place| &curves[*place].0.fields));
+        for (place, own) in places.into_iter().zip(own) {
+            let mark = if curves[place].0.simulated { " (simulated)" } else { "" };
+            labels[place] = show::shortened(format!("{benchmark} {own}").trim(), 160) + mark;
+        }
+    }
+    labels
+}
+
+fn pickers(
+    chosen: Params,
+    clusters: &[String],
+    curves: Vec<(String, String)>,
+    sizes: &[Bytes],
+) -> View {
+    let typed = Form::new(chosen);
+    let clusters = clusters.iter().map(|name| (name.clone(), name.clone())).collect();
+    let sizes =
+        sizes.iter().take(MOST_CURVES).map(|size| (size.0.to_string(), size.to_string())).collect();
+    let controls = views![
+        typed.select("cluster", "Cluster", clusters),
+        typed.text("host", "Or one host", "name"),
+        live("curve", typed.select("curve", "Case", curves)),
+        live("size", typed.select("size", "Size", sizes)),
+        button("", "Show"),
+    ];
+    form(Sending::Get, "/history", "previewed filters", controls)
+}
+
+fn nothing_yet(scope: &Scope) -> View {
+    let (Scope::Cluster(name) | Scope::Host(name)) = scope;
+    let lead = if name.is_empty() {
+        "Nothing has been measured yet.".to_owned()
+    } else {
+        format!("{name} has no results.")
+    };
+    answer(
+        Tone::Plain,
+        lead,
+        p("", views![link("/launch", "Launch a run"), ", or upload results below."]),
+    )
+}
+
+/// The course of one case: its figure in each run, oldest first.
+struct Course<'a> {
+    name: &'a CurveName,
+    label: String,
+    points: Vec<(&'a Visited, &'a Summed)>,
+    trend: Trend,
+}
+
+impl<'a> Course<'a> {
+    fn new(name: &'a CurveName, label: &str, size: Option<Bytes>, visits: &'a [Visited]) -> Self {
+        let at_size =
+            |one: &'a Visited| Some((one, one.points.iter().find(|point| point.size == size)?));
+        let points: Vec<_> = visits.iter().filter_map(at_size).collect();
+        let medians: Vec<f64> = points.iter().map(|(_, point)| point.spread.median).collect();
+        let label = size.map_or(label.to_owned(), |size| format!("{label} at {size}"));
+        Self { name, label, points, trend: trend(&medians) }
+    }
+
+    async fn render(&self, visit: &Visit, scope: &Scope) -> Result<View> {
+        let mut shifts = Vec::new();
+        for shift in self.trend.shifts.iter().rev().take(MOST_SHIFTS) {
+            let (before, after) = (self.points[shift.index - 1].0, self.points[shift.index].0);
+            let changes = visit.backend.differences(scope, [&before.run, &after.run]).await?;
+            let changes: Vec<String> = changes.iter().take(8).map(ToString::to_string).collect();
+            shifts.push(self.shift_row(shift, [before, after], &changes));
+        }
+        let columns = [
+            word("First run after"),
+            figure("Before"),
+            figure("After"),
+            figure("Speed"),
+            prose("What changed"),
+            word(""),
+        ];
+        let chart = visit.figure(
+            "history",
+            &format!("{}: {}", self.name.figure.title(), self.label),
+            &self.chart(scope),
+        );
+        let key = "Each point is a run, and opens it. Grey is where nearly all runs of a level fall; \
+                   blue is the range over hosts and devices.";
+        let case = views![
+            show::fields(&self.name.fields),
+            self.name.simulated.then(|| views![" ", simulated_badge()])
+        ];
+        Ok(views![
+            self.conclusion(),
+            element("section", "card", views![chart, p("muted", case), p("muted", key)]),
+            (!shifts.is_empty()).then(|| card("Shifts", table(&columns, shifts))),
+        ])
+    }
+
+    fn speed(&self, shift: &Shift) -> f64 {
+        self.name.figure.speed(shift.after, shift.before)
+    }
+
+    fn conclusion(&self) -> View {
+        let (kind, unit) = (self.name.figure, self.name.figure.unit());
+        let (Some(level), Some((_, last))) = (self.trend.levels.last(), self.points.last()) else {
+            return answer(Tone::Plain, "This case has no results.", nothing());
+        };
+        let (usual, latest) = (unit.show(level.median), last.spread.median);
+        let beyond = level.band.is_some_and(|band| !(band.low..=band.high).contains(&latest));
+        let runs = counted(level.end - level.start, "run");
+        let (tone, lead) = match self.trend.shifts.last() {
+            _ if beyond && kind.speed(latest, level.median) < 0.97 => (
+                Tone::Warning,
+                format!("The latest run gave {}, where {usual} is usual.", unit.show(latest)),
+            ),
+            Some(shift) => {
+                let (speed, since) = (self.speed(shift), show::time(self.points[shift.index].0.at));
+                let tone = if speed < 1.0 { Tone::Bad } else { Tone::Good };
+                (
+                    tone,
+                    format!(
+                        "Speed shifted by {} on {since}, and has been at {usual} for {runs}.",
+                        show::change(speed)
+                    ),
+                )
+            }
+            None if level.band.is_none() => {
+                (Tone::Plain, format!("{usual} in {runs}: too few to tell what is usual."))
+            }
+            None => (Tone::Good, format!("No shift in {runs}. The usual figure is {usual}.")),
+        };
+        answer(tone, lead, p("", muted(&self.label)))
+    }
+
+    fn chart(&self, scope: &Scope) -> Lines {
+        let (name, host) = match scope {
+            Scope::Cluster(name) => (name, ""),
+            Scope::Host(name) => (name, name.as_str()),
+        };
+        let x = |place: usize| self.points[place].0.at.0 as f64;
+        let dots = self.points.iter().map(|(one, point)| Dot {
+            x: one.at.0 as f64,
+            y: point.spread.median,
+            range: chart::range(point.spread),
+            href: Some(paths::query(&paths::run(&one.run), &[("host", host)])),
+        });
+        let series = Series { name: name.clone(), index: 0, dots: dots.collect() };
+        let bands = self.trend.levels.iter().filter_map(|level| {
+            level.band.map(|band| ((x(level.start), x(level.end - 1)), (band.low, band.high)))
+        });
+        let events =
+            self.trend.shifts.iter().map(|shift| (x(shift.index), show::change(self.speed(shift))));
+        let axes = (Axis::linear(chart::Unit::Date), Axis::linear(self.name.figure.unit()));
+        Lines {
+            bands: bands.collect(),
+            events: events.collect(),
+            wide: true,
+            ..Lines::new(axes.0, axes.1, vec![series])
+        }
+    }
+
+    fn shift_row(
+        &self,
+        shift: &Shift,
+        [before, after]: [&Visited; 2],
+        changes: &[String],
+    ) -> Vec<View> {
+        let (unit, speed) = (self.name.figure.unit(), self.speed(shift));
+        let both = format!("{},{}", before.run, after.run);
+        cells![
+            link(paths::run(&after.run), show::time(after.at)),
+            unit.show(shift.before),
+            unit.show(shift.after),
+            span(if speed < 1.0 { "slower" } else { "faster" }, show::change(speed)),
+            if changes.is_empty() {
+                muted("nothing in the hosts' inventories")
+            } else {
+                views![changes.join("; ")]
+            },
+            link(paths::query("/compare", &[("runs", &both)]), "Compare"),
+        ]
+    }
+}

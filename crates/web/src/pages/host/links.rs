@@ -1,0 +1,121 @@
+//! Finds the last measured rate of each of a host's links.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use fabricbench_model::case::{self, Traffic};
+use fabricbench_model::{Bytes, Host, stats};
+
+use crate::backend::{Result, Visited};
+use crate::chart::{Topology, Wire};
+use crate::digest::{CurveName, Figure, Slots};
+use crate::pages::run::SLOW;
+use crate::show;
+use crate::visit::Visit;
+
+type Latest = (CurveName, Visited);
+
+/// A smaller transfer says more about latency than about a link.
+const LARGE: Bytes = Bytes::mib(16);
+const MOST_NETWORK_CURVES: usize = 16;
+
+pub async fn topology<'a>(
+    visit: &Visit,
+    host: &'a Host,
+    curves: &[Latest],
+) -> Result<Topology<'a>> {
+    let candidates = candidates(curves);
+    let first =
+        |benchmark| candidates.iter().copied().find(|(name, _)| name.benchmark == benchmark);
+    let by_gpu = async |benchmark| {
+        let Some(latest) = first(benchmark) else { return Ok(BTreeMap::new()) };
+        let rates =
+            rates(visit, &host.name, latest, |slots, _| slots.gpus.first().copied()).await?;
+        Ok(marked(wires(latest, rates, stats::median)))
+    };
+    let (to_gpu, from_gpu) = (by_gpu("host-to-device").await?, by_gpu("device-to-host").await?);
+    let to_peers = by_gpu("peer-copy").await?;
+
+    let between_two = |name: &CurveName| {
+        name.benchmark == "tcp-stream" || name.fields.count(case::HOSTS) == Some(2)
+    };
+    let mut network = BTreeMap::new();
+    for latest in candidates.iter().filter(|(name, _)| between_two(name)).take(MOST_NETWORK_CURVES)
+    {
+        let rates = rates(visit, &host.name, latest, sole_nic).await?;
+        // A slow partner slows a pair, so only the best result speaks of this end.
+        for (nic, wire) in marked(wires(latest, rates, |rates| rates.into_iter().reduce(f64::max)))
+        {
+            network.entry(nic).or_insert(wire);
+        }
+    }
+    let memory = first("host-copy")
+        .and_then(|latest| Some(wire(latest, latest.1.points.last()?.spread.median)));
+    Ok(Topology { inventory: &host.inventory, to_gpu, from_gpu, to_peers, network, memory })
+}
+
+/// The curves that measure a link by itself: those with large transfers first, then the newest,
+/// then the fastest.
+fn candidates(curves: &[Latest]) -> Vec<&Latest> {
+    let is_alone = |name: &CurveName| {
+        name.fields.word(case::TRAFFIC).is_none_or(|one: Traffic| one == Traffic::Alone)
+    };
+    let mut candidates: Vec<&Latest> =
+        curves.iter().filter(|(name, _)| name.figure != Figure::Time && is_alone(name)).collect();
+    candidates.sort_by_key(|(_, last)| {
+        let point = last.points.last();
+        let is_large = point.is_some_and(|point| point.size.is_none_or(|size| size >= LARGE));
+        Reverse((is_large, last.at, point.map(|point| point.spread.median.to_bits())))
+    });
+    candidates
+}
+
+fn sole_nic(slots: &Slots, place: usize) -> Option<String> {
+    let mut own = slots.nics.iter().filter(|(host, _)| *host == place).map(|(_, name)| name);
+    let first = own.next()?;
+    own.all(|name| name == first).then(|| first.clone())
+}
+
+/// The host's rates at a curve's largest size. `link` is told the host's place in the group.
+async fn rates<K: Ord>(
+    visit: &Visit,
+    host: &str,
+    (name, last): &Latest,
+    link: fn(&Slots, usize) -> Option<K>,
+) -> Result<BTreeMap<K, Vec<f64>>> {
+    let digest = visit.backend.digest(&visit.backend.summary(&last.run).await?).await?;
+    let size = last.points.last().and_then(|point| point.size);
+    let points =
+        digest.curves.iter().filter(|curve| curve.name == *name).flat_map(|curve| &curve.points);
+    let mut rates: BTreeMap<K, Vec<f64>> = BTreeMap::new();
+    for reading in points.filter(|point| point.size == size).flat_map(|point| &point.readings) {
+        let place = digest.hosts_of(reading).iter().position(|name| name == host);
+        if let Some(key) = place.and_then(|place| link(digest.slots_of(reading), place)) {
+            rates.entry(key).or_default().push(reading.value);
+        }
+    }
+    Ok(rates)
+}
+
+fn wire((name, last): &Latest, rate: f64) -> Wire {
+    let size = last.points.last().and_then(|point| point.size).map(|size| format!(" {size}"));
+    let case = show::shortened(&show::fields(&name.fields), 80);
+    let source =
+        format!("{}{}, {}\n{case}", name.benchmark, size.unwrap_or_default(), show::time(last.at));
+    Wire { rate, slow: false, source }
+}
+
+fn wires<K: Ord>(
+    latest: &Latest,
+    rates: BTreeMap<K, Vec<f64>>,
+    sum_up: fn(Vec<f64>) -> Option<f64>,
+) -> BTreeMap<K, Wire> {
+    rates.into_iter().filter_map(|(key, rates)| Some((key, wire(latest, sum_up(rates)?)))).collect()
+}
+
+/// Marks the links that are well below the host's others.
+fn marked<K>(mut wires: BTreeMap<K, Wire>) -> BTreeMap<K, Wire> {
+    let usual = stats::median(wires.values().map(|wire| wire.rate)).unwrap_or(0.0);
+    wires.values_mut().for_each(|wire| wire.slow = wire.rate < SLOW * usual);
+    wires
+}

@@ -1,0 +1,190 @@
+//! From the launch form's fields to a spec. A field has the name of its path in the spec, so that
+//! the planner's refusals find it.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use fabricbench_model::command_line::split_values;
+use fabricbench_model::units::parse_sizes;
+use fabricbench_model::{
+    Catalog, HostSelector, Options, Parameter, ParameterKind, Sampling, Spec, Tags, Value,
+    hostlist, settings,
+};
+
+use crate::backend::Member;
+use crate::pages::runs::parse_labels;
+use crate::ui::form::Form;
+
+/// Every benchmark and preset that some host offers.
+pub fn offered(members: &[Member]) -> Catalog {
+    let mut catalogs: Vec<&Arc<Catalog>> =
+        members.iter().map(|member| &member.host.catalog).collect();
+    catalogs.dedup_by(|a, b| Arc::ptr_eq(a, b));
+    let mut all = Catalog::default();
+    for catalog in catalogs {
+        for benchmark in &catalog.benchmarks {
+            if all.benchmark(&benchmark.name).is_none() {
+                all.benchmarks.push(benchmark.clone());
+            }
+        }
+        for preset in &catalog.presets {
+            if all.preset(&preset.name).is_none() {
+                all.presets.push(preset.clone());
+            }
+        }
+    }
+    all
+}
+
+/// The parameters of the chosen benchmarks and presets. Benchmarks that share a name for one share
+/// its field, as they share a flag on the command line.
+pub fn parameters(catalog: &Catalog, chosen: &[String]) -> Vec<Parameter> {
+    let steps =
+        chosen.iter().filter_map(|name| catalog.preset(name)).flat_map(|preset| &preset.steps);
+    let names = chosen.iter().chain(steps.map(|step| &step.benchmark));
+    let all = names.filter_map(|name| catalog.benchmark(name)).flat_map(|one| &one.parameters);
+    let mut merged: Vec<Parameter> = Vec::new();
+    // A table is a file, which only the command line can send.
+    for parameter in all.filter(|parameter| parameter.kind != ParameterKind::Table) {
+        let Some(known) = merged.iter_mut().find(|known| known.name == parameter.name) else {
+            merged.push(parameter.clone());
+            continue;
+        };
+        if known.defaults != parameter.defaults {
+            known.defaults.clear();
+        }
+        if let (ParameterKind::Choice { words }, ParameterKind::Choice { words: more }) =
+            (&mut known.kind, &parameter.kind)
+        {
+            let new: Vec<String> =
+                more.iter().filter(|word| !words.contains(word)).cloned().collect();
+            words.extend(new);
+        }
+    }
+    merged
+}
+
+pub fn parameter_field(parameter: &Parameter) -> String {
+    format!("parameters.{}", parameter.name)
+}
+
+/// The field that holds a path of the spec.
+pub fn field_for(path: &str) -> &str {
+    if path.starts_with("settings.") { "settings" } else { path }
+}
+
+pub fn read(typed: &mut Form, catalog: &Catalog) -> (Spec, Tags) {
+    let benchmarks = typed.values.list("benchmarks");
+    let hosts = HostSelector {
+        names: Vec::from_iter(
+            typed.read("hosts", |list| hostlist::expand(list).map(|_| list.to_owned())),
+        ),
+        cluster: typed.values.owned("cluster"),
+        labels: typed.read("host_labels", parse_labels).unwrap_or_default(),
+    };
+    let options = Options {
+        sizes: typed.read("sizes", parse_sizes).unwrap_or_default(),
+        devices: typed.read("devices", |text| items(text, whole)).unwrap_or_default(),
+        parameters: read_parameters(typed, &parameters(catalog, &benchmarks)),
+        settings: typed.read("settings", read_settings).unwrap_or_default(),
+        groups: typed.read("groups", |text| items(text, str::parse)).unwrap_or_default(),
+        ranks_per_host: typed.read("ranks_per_host", whole),
+        environments: typed.values.list("environments"),
+        scratch: typed.values.list("scratch"),
+        sampling: Sampling {
+            warmup: typed.read("sampling.warmup", whole),
+            iterations: typed.read("sampling.iterations", whole),
+            samples: typed.read("sampling.samples", whole),
+            budget_ms: typed.read("sampling.budget_ms", whole),
+            duration_s: typed.read("sampling.duration_s", whole),
+            ..Sampling::default()
+        },
+    };
+    let is_on = |name| typed.values.get(name).is_some();
+    let spec = Spec {
+        benchmarks,
+        hosts,
+        options,
+        serial: is_on("serial"),
+        allow_busy: is_on("allow_busy"),
+        ..Spec::default()
+    };
+    let labels = typed.read("labels", parse_labels).unwrap_or_default();
+    (spec, Tags { name: typed.values.owned("name"), labels, ..Tags::default() })
+}
+
+fn whole<T: FromStr>(text: &str) -> Result<T, String> {
+    text.parse().map_err(|_| format!("`{text}` is not a whole number in range"))
+}
+
+fn items<T, E: Display>(text: &str, parse: fn(&str) -> Result<T, E>) -> Result<Vec<T>, E> {
+    text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(parse).collect()
+}
+
+/// The planner checks the values, against each benchmark's own description.
+fn read_parameters(typed: &Form, parameters: &[Parameter]) -> BTreeMap<String, Vec<Value>> {
+    let given = |parameter: &Parameter| {
+        let field = parameter_field(parameter);
+        let texts = typed.values.all(&field).flat_map(|text| split_values(&parameter.name, text));
+        let values: Vec<Value> =
+            texts.map(|text| fabricbench_model::command_line::typed_value(&text)).collect();
+        (!values.is_empty()).then(|| (parameter.name.clone(), values))
+    };
+    parameters.iter().filter_map(given).collect()
+}
+
+/// Reads `NAME=A,B` items with spaces between them.
+fn read_settings(text: &str) -> Result<BTreeMap<String, Vec<String>>, String> {
+    let mut all: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    for item in text.split_whitespace() {
+        let not_one = || format!("`{item}` is not a setting: write NCCL_ALGO=Ring,Tree");
+        let (name, values) = item.split_once('=').ok_or_else(not_one)?;
+        for value in split_values(name, values) {
+            settings::check(name, &value).map_err(|error| error.0)?;
+            all.entry(name.to_owned()).or_default().push(value);
+        }
+    }
+    Ok(all)
+}
+
+#[cfg(test)]
+mod tests {
+    use fabricbench_model::Descriptor;
+    use fabricbench_model::command_line::command_line;
+
+    use super::*;
+    use crate::params::Params;
+
+    fn submit(query: &str) -> (Form, Spec) {
+        let parameters = vec![Parameter::choice("dtype", "", &["f32", "f16"])];
+        let benchmark =
+            Descriptor { name: "all-reduce".into(), parameters, ..Descriptor::default() };
+        let mut typed = Form::new(Params::parse(query.as_bytes()));
+        let (spec, _) = read(&mut typed, &Catalog { benchmarks: vec![benchmark], presets: vec![] });
+        (typed, spec)
+    }
+
+    #[test]
+    fn the_form_asks_for_what_the_command_does() {
+        let (typed, spec) = submit(
+            "benchmarks=all-reduce&hosts=n[1-4]&sizes=1M..4M&groups=pairs,all&parameters.dtype=f32\
+             &parameters.dtype=f16&parameters.of_another=1&settings=NCCL_ALGO%3DRing,Tree&devices=",
+        );
+        assert!(typed.is_valid());
+        assert_eq!(
+            command_line(&spec, &Tags::default()).unwrap(),
+            "fabricbench run all-reduce --hosts 'n[1-4]' --sizes 1MiB..4MiB --set dtype=f32,f16 \
+             --setting NCCL_ALGO=Ring,Tree --groups pairs,all"
+        );
+    }
+
+    #[test]
+    fn each_bad_field_is_marked() {
+        let (typed, _) = submit("sizes=0&hosts=n[1&devices=x&settings=LD_PRELOAD%3Dx&labels=y");
+        for field in ["sizes", "hosts", "devices", "settings", "labels"] {
+            assert!(typed.error(field).is_some(), "{field}");
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! Sweeps that are kept under a name, to be launched again or on a schedule.
+
+use fabricbench_model::access::Role;
+use fabricbench_model::sweep::{SavedSweep, Sweep};
+
+use super::{Draft, equal_command};
+use crate::backend::{Error, Result};
+use crate::ui::form::{Form, action, fields, post_button};
+use crate::ui::table::{cells, left_out, prose, table, word};
+use crate::ui::{View, card, disclosure, div, element, link, muted, span, views};
+use crate::visit::{Answer, Reply, Visit};
+use crate::{paths, show};
+
+const MOST_SHOWN: usize = 40;
+
+pub fn save_controls(typed: &Form) -> View {
+    let names = views![
+        typed.text("sweep", "Name of the sweep", "nightly"),
+        typed.text("schedule", "Schedule, in UTC", "daily 02:30, sun 04:00"),
+    ];
+    let is_used = ["sweep", "schedule"]
+        .iter()
+        .any(|name| typed.values.get(name).is_some() || typed.error(name).is_some());
+    let controls = views![fields(names), div("row", post_button("", "Save", "/launch/save"))];
+    element("section", "card", disclosure("Save or schedule it", is_used, controls))
+}
+
+pub fn list(visit: &Visit, sweeps: &[SavedSweep]) -> Option<View> {
+    let rows = sweeps.iter().take(MOST_SHOWN).map(|saved| {
+        let (sweep, named) = (&saved.sweep, [("sweep", saved.name.as_str())]);
+        let actions = visit.may(Role::Runner).then(|| {
+            views![
+                action("", "Run now", "/launch/sweep", &named),
+                action("danger", "Delete", "/launch/forget", &named)
+            ]
+        });
+        let last = match (&saved.last_error, &saved.last_run) {
+            (Some(error), _) => Some(span("error", show::shortened(error, 300))),
+            (None, run) => run.as_ref().map(|run| link(paths::run(run), "open")),
+        };
+        cells![
+            disclosure(&saved.name, false, equal_command(&sweep.spec, &sweep.tags)),
+            sweep.schedule.map_or("on request".to_owned(), |schedule| schedule.to_string()),
+            muted(saved.next_at.map(show::time)),
+            last,
+            div("row", actions),
+        ]
+    });
+    let columns = [prose("Sweep"), word("Schedule"), word("Next"), prose("Last run"), word("")];
+    let content = views![
+        table(&columns, rows),
+        left_out(sweeps.len(), MOST_SHOWN, "The API lists them all.")
+    ];
+    (!sweeps.is_empty()).then(|| card("Saved sweeps", content))
+}
+
+pub async fn save(visit: &Visit) -> Reply {
+    let mut draft = Draft::read(visit).await?;
+    draft.demand_benchmarks();
+    let schedule = draft.typed.read("schedule", str::parse);
+    match visit.params.get("sweep") {
+        None => draft.typed.refuse("sweep", "give the sweep a name"),
+        Some(name) if draft.typed.is_valid() => {
+            let mut sweep = Sweep { spec: draft.spec.clone(), tags: draft.tags.clone(), schedule };
+            sweep.tags.name.get_or_insert_with(|| name.to_owned());
+            let saved = visit.backend.save_sweep(&visit.caller, name, sweep).await;
+            if draft.noting(saved, "sweep")?.is_some() {
+                return Ok(Answer::Redirect("/launch".to_owned()));
+            }
+        }
+        Some(_) => {}
+    }
+    Ok(Answer::refusal(draft.page(visit).await?))
+}
+
+fn named(visit: &Visit) -> Result<&str> {
+    visit.params.get("sweep").ok_or_else(|| Error::refused("the form names no sweep"))
+}
+
+pub async fn launch(visit: &Visit) -> Reply {
+    let id = visit.backend.launch_sweep(&visit.caller, named(visit)?).await?;
+    Ok(Answer::Redirect(paths::run(&id)))
+}
+
+pub async fn delete(visit: &Visit) -> Reply {
+    visit.backend.delete_sweep(&visit.caller, named(visit)?).await?;
+    Ok(Answer::Redirect("/launch".to_owned()))
+}

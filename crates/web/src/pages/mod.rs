@@ -1,0 +1,15 @@
+//! One module for each page. Each gives its answer first, and the evidence below.
+
+pub mod access;
+pub mod compare;
+pub mod errors;
+mod findings;
+pub mod fleet;
+pub mod history;
+pub mod host;
+pub mod launch;
+pub mod overview;
+mod problems;
+pub mod run;
+pub mod runs;
+pub mod upload;

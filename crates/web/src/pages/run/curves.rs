@@ -1,0 +1,193 @@
+//! One benchmark of a run: its curves as charts and as a table.
+
+use std::collections::BTreeSet;
+
+use fabricbench_analysis::curve::{CurveSummary, summarise};
+use fabricbench_analysis::stats::Spread;
+use fabricbench_model::{Bandwidth, Fields, Micros};
+
+use super::detail::Focus;
+use crate::chart::{Axis, Bar, Bars, Dot, Lines, MOST_SERIES, Series, Unit, range};
+use crate::digest::{Curve, Digest, Figure, Point};
+use crate::show;
+use crate::ui::table::{cells, figure, left_out, prose, table, word};
+use crate::ui::{Content, View, anchor, div, flag_badges, muted, span, views};
+use crate::visit::Visit;
+
+pub struct Section<'a> {
+    pub visit: &'a Visit,
+    pub digest: &'a Digest,
+    pub focus: Focus<'a>,
+    curves: &'a [&'a Curve],
+    /// What all the curves share, and what sets each apart.
+    shared: Fields,
+    labels: Vec<String>,
+}
+
+impl<'a> Section<'a> {
+    pub fn new(
+        visit: &'a Visit,
+        digest: &'a Digest,
+        curves: &'a [&'a Curve],
+        focus: Focus<'a>,
+    ) -> Self {
+        let (shared, mut labels) = show::distinguish(curves.iter().map(|curve| &curve.name.fields));
+        for label in labels.iter_mut().filter(|label| label.is_empty()) {
+            label.clone_from(&focus.curve.name.benchmark);
+        }
+        Self { visit, digest, focus, curves, shared, labels }
+    }
+
+    pub fn benchmark(&self) -> &str {
+        &self.focus.curve.name.benchmark
+    }
+
+    pub fn title(&self) -> View {
+        views![
+            self.benchmark(),
+            span("muted shared", show::shortened(&show::fields(&self.shared), 300))
+        ]
+    }
+
+    fn focus_place(&self) -> usize {
+        self.curves.iter().position(|curve| std::ptr::eq(*curve, self.focus.curve)).unwrap_or(0)
+    }
+
+    pub fn focus_label(&self) -> &str {
+        &self.labels[self.focus_place()]
+    }
+
+    /// The address that puts a case in focus, and maybe one of its measurements.
+    pub fn address(&self, curve: &Curve, point: &Point, index: Option<u32>) -> String {
+        let number = |number: Option<u64>| number.map(|n| n.to_string()).unwrap_or_default();
+        let params = self.visit.params.clone().with("curve", curve.name.key());
+        let params = params.with("size", number(point.size.map(|size| size.0)));
+        let params = params.with("at", number(index.map(u64::from)));
+        format!("{}#{}", params.on(&self.visit.path), crate::paths::segment(self.benchmark()))
+    }
+
+    /// As many curves as have colours, the one in focus among them. All share its figure.
+    fn charted(&self) -> impl Iterator<Item = (usize, &'a Curve)> {
+        let first = self.focus_place() / MOST_SERIES * MOST_SERIES;
+        let window = self.curves.iter().copied().enumerate().skip(first).take(MOST_SERIES);
+        window.filter(|(_, curve)| curve.name.figure == self.focus.curve.name.figure)
+    }
+
+    pub fn charts(&self) -> View {
+        let figure = self.focus.curve.name.figure;
+        let id = |chart: &str| format!("{}-{chart}", self.benchmark());
+        if self.charted().all(|(_, curve)| curve.points.len() == 1) {
+            let bars = self.visit.figure(&id("bars"), figure.title(), &self.bars(figure));
+            return div("charts", bars);
+        }
+        let rates = (figure != Figure::Time).then(|| {
+            let mut lines = self.lines(Unit::Bandwidth, |point| dot(point, point.spread(), figure));
+            lines.levels = self.ceilings();
+            self.visit.figure(&id("bandwidth"), figure.title(), &lines)
+        });
+        let times = self.lines(Unit::Micros, |point| dot(point, times(point)?, Figure::Time));
+        let times = (!times.series.is_empty())
+            .then(|| self.visit.figure(&id("time"), "Time of one operation", &times));
+        div("charts", views![rates, times])
+    }
+
+    fn lines(&self, unit: Unit, dot: impl Fn(&Point) -> Option<Dot>) -> Lines {
+        let series = self.charted().map(|(index, curve)| Series {
+            name: self.labels[index].clone(),
+            index,
+            dots: curve.points.iter().filter_map(&dot).collect(),
+        });
+        let series = series.filter(|series| !series.dots.is_empty()).collect();
+        Lines::new(Axis::log(Unit::Bytes), Axis::log(unit), series)
+    }
+
+    /// The rated speeds of the links, less any that would be drawn on top of another.
+    fn ceilings(&self) -> Vec<(f64, String)> {
+        let mut rates: Vec<f64> =
+            self.charted().filter_map(|(_, curve)| curve.largest().ceiling).collect();
+        rates.sort_by(|a, b| b.total_cmp(a));
+        rates.dedup_by(|lower, higher| *lower > *higher / 1.6);
+        rates.into_iter().map(|rate| (rate, format!("rated {}", Bandwidth(rate)))).collect()
+    }
+
+    fn bars(&self, figure: Figure) -> Bars {
+        let bars = self.charted().map(|(index, curve)| {
+            let (point, label) = (curve.largest(), &self.labels[index]);
+            let name = point.size.map_or(label.clone(), |size| format!("{label}, {size}"));
+            let spread = point.spread();
+            Bar { name, index, value: spread.median, range: range(spread), ceiling: point.ceiling }
+        });
+        Bars { unit: figure.unit(), bars: bars.collect() }
+    }
+
+    pub fn table(&self, most: usize) -> View {
+        let peak = match self.focus.curve.name.figure {
+            Figure::BusBandwidth => "Peak bus bandwidth",
+            Figure::Bandwidth => "Peak",
+            Figure::Time => "Latency",
+        };
+        let columns = [
+            prose("Case"),
+            figure(peak),
+            figure("At"),
+            figure("Range there"),
+            figure("Of rated"),
+            figure("Start-up latency"),
+            figure("Half of peak at"),
+            word(""),
+        ];
+        let rows = self.curves.iter().zip(&self.labels).take(most);
+        let rows = rows.map(|(curve, label)| self.row(curve, label));
+        let remedy = "The benchmark's own tab lists up to 300, and the CSV holds all.";
+        views![table(&columns, rows), left_out(self.curves.len(), most, remedy)]
+    }
+
+    fn row(&self, curve: &Curve, label: &str) -> Vec<View> {
+        let (summary, unit) = (summary(curve), curve.name.figure.unit());
+        let at_peak = |point: &&Point| point.size == summary.map(|summary| summary.peak_size_bytes);
+        let peak = curve.points.iter().find(at_peak).unwrap_or(curve.largest());
+        let spread = peak.spread();
+        let in_focus = std::ptr::eq(curve, self.focus.curve) && self.curves.len() > 1;
+        let address = self.address(curve, curve.largest(), None);
+        let flags: BTreeSet<_> = curve.flags.iter().collect();
+        let dash = |text: Option<String>| text.map_or_else(|| muted("–"), Content::view);
+        cells![
+            anchor("", address, in_focus, show::shortened(label, 200).view()),
+            unit.show(spread.median),
+            dash(peak.size.map(|size| size.to_string())),
+            dash(range(spread).map(|(low, high)| format!(
+                "{} to {}",
+                unit.brief(low),
+                unit.brief(high)
+            ))),
+            dash(peak.ceiling.map(|rated| format!("{:.0}%", 100.0 * spread.median / rated))),
+            dash(summary.and_then(|summary| summary.startup_us).map(|time| time.to_string())),
+            dash(
+                summary
+                    .and_then(|summary| summary.half_peak_size_bytes)
+                    .map(|size| size.to_string())
+            ),
+            flag_badges(flags),
+        ]
+    }
+}
+
+fn times(point: &Point) -> Option<Spread> {
+    Spread::of(point.readings.iter().filter_map(|reading| reading.time_us))
+}
+
+/// The spread is over hosts and devices. With only one, it reaches to the 95th percentile of time.
+fn dot(point: &Point, spread: Spread, figure: Figure) -> Option<Dot> {
+    let y = spread.median;
+    let tail = point.tail.filter(|tail| point.readings.len() == 1 && *tail > 1.0);
+    let tail = tail.map(|tail| if figure == Figure::Time { (y, y * tail) } else { (y / tail, y) });
+    Some(Dot { x: point.size?.0 as f64, y, range: range(spread).or(tail), href: None })
+}
+
+fn summary(curve: &Curve) -> Option<CurveSummary> {
+    let points = curve.points.iter().filter(|_| curve.name.figure != Figure::Time);
+    summarise(points.filter_map(|point| {
+        let time = times(point).map(|time| Micros(time.median));
+        Some((point.size?, Bandwidth(point.spread().median), time))
+    }))
+}

@@ -1,0 +1,130 @@
+//! One run: its outcome, its progress while it lasts, and its results.
+
+pub mod actions;
+mod curves;
+mod detail;
+mod pairs;
+mod status;
+
+use std::sync::Arc;
+
+use fabricbench_analysis::stats::grouped;
+use fabricbench_model::listing::RunSummary;
+use fabricbench_model::{Outcome, RunState};
+
+use self::detail::Focus;
+pub use self::detail::SLOW;
+use super::{findings, problems};
+use crate::digest::{Curve, Digest};
+use crate::ui::shell::Page;
+use crate::ui::table::left_out;
+use crate::ui::{
+    Content, View, anchor, card, div, each, heading, label_badges, link, list, live, origin_badge,
+    outside_link, p, span, state_badge, target, views,
+};
+use crate::visit::{Reply, Visit};
+use crate::{backend::Result, paths, show};
+
+/// So many benchmarks get their charts on one page, and the rest a table and a link.
+const MOST_CHARTED: usize = 5;
+const MOST_BENCHMARKS: usize = 40;
+
+pub async fn page(visit: &Visit) -> Reply {
+    let (backend, id) = (&visit.backend, visit.run_id());
+    let run = backend.summary(&id).await?;
+    let mut digest = backend.digest(&run).await?;
+    let mut found = backend.findings(&id).await?;
+    let answer = status::conclusion(&run, &found, &digest);
+    let host = visit.params.get("host");
+    if let Some(host) = host {
+        digest = Arc::new(digest.of_host(host));
+        found.retain(|finding| finding.host.as_deref() == Some(host));
+    }
+    let results = results(visit, &run, &digest).await?;
+    let (skipped, failed): (Vec<_>, Vec<_>) =
+        digest.problems.iter().partition(|problem| problem.outcome == Outcome::Skipped);
+    let spec = backend.spec(&id).await?;
+
+    let title = show::run_title(&run.info, &run.benchmarks);
+    let named = views![&title, state_badge(run.info.state), origin_badge(&run.info)];
+    let caveats =
+        run.info.caveats.iter().take(20).map(|caveat| show::shortened(caveat, 600).view());
+    let changing = views![
+        heading(named, about(&run), actions::buttons(visit, &run, spec.is_some())),
+        answer,
+        backend.progress(&id).map(|progress| status::hosts(visit, &progress)),
+        host.map(|host| p(
+            "",
+            views![format!("Showing only {host}. "), link(&visit.path, "Show all hosts")]
+        )),
+        (!found.is_empty()).then(|| card("Findings", findings::of_run(&found))),
+        (!failed.is_empty()).then(|| card("Failures", problems::list(&failed))),
+        results,
+        (!skipped.is_empty()).then(|| card("Skipped", problems::list(&skipped))),
+        (!run.info.caveats.is_empty()).then(|| card("Caveats", list("", caveats))),
+    ];
+    let page = Page::new(
+        title,
+        views![live("run", changing), actions::record(visit, &run, spec.as_ref())],
+    );
+    // Findings come a moment after the end.
+    let settled = run.info.state.has_ended() && run.findings.is_some();
+    Ok(if settled {
+        page
+    } else {
+        page.following(paths::query("/events", &[("run", id.as_str())]))
+    }
+    .into())
+}
+
+fn about(run: &RunSummary) -> View {
+    let (info, tags) = (&run.info, &run.info.tags);
+    let took = info.finished_at.zip(info.started_at).map(|(end, start)| end.since(start));
+    let took = took.filter(|span| !span.is_zero() && info.state != RunState::Queued);
+    let cluster = |name: &str| link(paths::query("/runs", &[("cluster", name)]), name);
+    views![
+        info.started_at.map(|at| span("", show::time(at))),
+        took.map(|took| span("", format!("took {}", show::duration(took)))),
+        tags.cluster.as_deref().map(cluster),
+        (run.host_count > 0)
+            .then(|| span("", fabricbench_model::text::counted(run.host_count as usize, "host"))),
+        tags.commit
+            .as_ref()
+            .map(|commit| span("", format!("commit {}", show::shortened(commit, 40)))),
+        tags.ci_url.as_ref().map(|url| span("", outside_link(url, "CI job"))),
+        label_badges(&tags.labels),
+    ]
+}
+
+/// A card for each benchmark, or for the one that the query names.
+async fn results(visit: &Visit, run: &RunSummary, digest: &Digest) -> Result<View> {
+    let all: Vec<(&str, Vec<&Curve>)> =
+        grouped(&digest.curves, |curve| curve.name.benchmark.as_str());
+    let chosen = visit.params.get("benchmark").filter(|name| all.iter().any(|one| one.0 == *name));
+    let shown = all.iter().filter(|(name, _)| chosen.is_none_or(|chosen| chosen == *name));
+    let mut cards = Vec::new();
+    for (place, (benchmark, curves)) in shown.take(MOST_BENCHMARKS).enumerate() {
+        let focus = Focus::choose(visit, curves);
+        let section = curves::Section::new(visit, digest, curves, focus);
+        let content = if place < MOST_CHARTED {
+            let measurement = visit.backend.measurement(&run.info.id, focus.reading.index).await?;
+            let rows = if chosen.is_some() { 300 } else { 16 };
+            views![section.charts(), section.table(rows), section.detail(measurement.as_ref())]
+        } else {
+            views![section.table(6), p("", link(tab(visit, benchmark), "Charts"))]
+        };
+        cards.push(target(benchmark, card(section.title(), content)));
+    }
+    let tab_link = |name: &str, label: &str| {
+        anchor("", tab(visit, name), chosen.unwrap_or_default() == name, label.view())
+    };
+    let tabs = all.iter().take(MOST_BENCHMARKS).map(|(name, _)| tab_link(name, name));
+    let tabs =
+        (all.len() > 1).then(|| div("meta", views![tab_link("", "All benchmarks"), each(tabs)]));
+    Ok(views![tabs, cards, left_out(all.len(), MOST_BENCHMARKS, "Download the run to see them.")])
+}
+
+fn tab(visit: &Visit, benchmark: &str) -> String {
+    let host = visit.params.get("host").unwrap_or_default();
+    paths::query(&visit.path, &[("host", host), ("benchmark", benchmark)])
+}

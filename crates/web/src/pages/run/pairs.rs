@@ -1,0 +1,139 @@
+//! Heat maps of one case: GPU to GPU, host to host, and the GPUs of each host.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::detail::Focus;
+use crate::chart::HeatMap;
+use crate::digest::{Digest, Figure, Reading};
+
+/// Of a larger fleet, a map shows the hosts with the slowest results.
+const MOST_HOSTS: usize = 24;
+const MOST_GPUS: u32 = 32;
+
+/// Those that suit the case, each with an id and a title.
+pub fn heat_maps(digest: &Digest, focus: Focus) -> Vec<(&'static str, String, HeatMap)> {
+    let figure = focus.curve.name.figure;
+    let ranked = focus.point.ranked(figure);
+    let maps = [
+        ("gpu-pairs", gpu_pairs(digest, &ranked, &focus.reading, figure)),
+        ("host-pairs", host_pairs(digest, &ranked, figure)),
+        ("gpus", gpus_of_hosts(digest, &ranked, figure)),
+    ];
+    let titled = |(id, map): (_, Option<(String, HeatMap)>)| {
+        map.map(|(what, map)| (id, format!("{}: {what}", figure.title()), map))
+    };
+    maps.into_iter().filter_map(titled).collect()
+}
+
+fn gpu_pairs(
+    digest: &Digest,
+    ranked: &[Reading],
+    chosen: &Reading,
+    figure: Figure,
+) -> Option<(String, HeatMap)> {
+    let hosts = digest.hosts_of(chosen);
+    let here = ranked.iter().filter(|reading| reading.group == chosen.group && hosts.len() <= 1);
+    let cells = here.filter_map(|reading| match digest.slots_of(reading).gpus[..] {
+        [from, to] if from.max(to) < MOST_GPUS => Some((from, to, reading.value)),
+        _ => None,
+    });
+    let map = heat_map(figure, cells, gpu_name, gpu_name)?;
+    let host = hosts.first().map(|host| format!(" on {host}")).unwrap_or_default();
+    Some((format!("from row to column{host}"), map))
+}
+
+fn host_pairs(digest: &Digest, ranked: &[Reading], figure: Figure) -> Option<(String, HeatMap)> {
+    let pairs = ranked.iter().filter_map(|reading| match digest.hosts_of(reading) {
+        [from, to] => Some((from, to, reading.value)),
+        _ => None,
+    });
+    let (shown, note) = slowest_hosts(pairs.clone().flat_map(|(from, to, _)| [from, to]));
+    let cells = pairs.filter(|(from, to, _)| shown.contains(from) && shown.contains(to));
+    let map = heat_map(figure, cells, String::clone, String::clone)?;
+    // Disjoint pairs would fill only a diagonal, which the table shows better.
+    (map.cells.len() > shown.len() || shown.len() <= 8)
+        .then_some((format!("from row to column{note}"), map))
+}
+
+fn gpus_of_hosts(digest: &Digest, ranked: &[Reading], figure: Figure) -> Option<(String, HeatMap)> {
+    let gpus = ranked.iter().filter_map(|reading| {
+        match (digest.hosts_of(reading), &digest.slots_of(reading).gpus[..]) {
+            ([host], &[gpu]) if gpu < MOST_GPUS => Some((host, gpu, reading.value)),
+            _ => None,
+        }
+    });
+    let (shown, note) = slowest_hosts(gpus.clone().map(|cell| cell.0));
+    let map =
+        heat_map(figure, gpus.filter(|cell| shown.contains(cell.0)), String::clone, gpu_name)?;
+    Some((format!("each GPU{note}"), map))
+}
+
+fn gpu_name(index: u32) -> String {
+    format!("GPU {index}")
+}
+
+/// The first hosts to occur among results that come slowest first, and a note if there are more.
+fn slowest_hosts<'a>(hosts: impl Iterator<Item = &'a String>) -> (BTreeSet<&'a String>, String) {
+    let mut shown = BTreeSet::new();
+    for host in hosts {
+        if shown.len() == MOST_HOSTS && !shown.contains(host) {
+            return (shown, format!(", the {MOST_HOSTS} hosts with the slowest results"));
+        }
+        shown.insert(host);
+    }
+    (shown, String::new())
+}
+
+/// `cells` come slowest first, and a cell with several results shows its slowest.
+fn heat_map<R: Ord + Copy, C: Ord + Copy>(
+    figure: Figure,
+    cells: impl Iterator<Item = (R, C, f64)>,
+    row_name: fn(R) -> String,
+    column_name: fn(C) -> String,
+) -> Option<HeatMap> {
+    let mut slowest = BTreeMap::new();
+    for (row, column, value) in cells {
+        slowest.entry((row, column)).or_insert(value);
+    }
+    let rows = Vec::from_iter(slowest.keys().map(|key| key.0).collect::<BTreeSet<R>>());
+    let columns = Vec::from_iter(slowest.keys().map(|key| key.1).collect::<BTreeSet<C>>());
+    let place = |(row, column)| {
+        Some((rows.binary_search(&row).ok()?, columns.binary_search(&column).ok()?))
+    };
+    let cells: BTreeMap<_, _> =
+        slowest.into_iter().filter_map(|(key, value)| Some((place(key)?, value))).collect();
+    (cells.len() > 1).then(|| HeatMap {
+        unit: figure.unit(),
+        rows: rows.into_iter().map(row_name).collect(),
+        columns: columns.into_iter().map(column_name).collect(),
+        cells,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use fabricbench_model::{Bandwidth, Case, Measurement, Placement};
+
+    use super::*;
+    use crate::digest::DigestBuilder;
+
+    #[test]
+    fn a_large_matrix_keeps_its_slow_pair() {
+        let mut builder = DigestBuilder::default();
+        for (from, to) in (0..60).flat_map(|from| (0..from).map(move |to| (from, to))) {
+            let placement = Placement {
+                hosts: vec![format!("n{from}"), format!("n{to}")],
+                ..Placement::default()
+            };
+            let mut stream = Measurement::new("tcp-stream", Case::new(), placement);
+            stream.bandwidth_gbs = Some(Bandwidth(if (from, to) == (57, 41) { 3.0 } else { 12.0 }));
+            builder.add(0, &stream, None);
+        }
+        let digest = builder.finish();
+        let ranked = digest.curves[0].largest().ranked(Figure::Bandwidth);
+        let (_, map) = host_pairs(&digest, &ranked, Figure::Bandwidth).unwrap();
+        let (&(row, column), _) = map.cells.iter().find(|(_, rate)| **rate == 3.0).unwrap();
+        assert_eq!((&*map.rows[row], &*map.columns[column]), ("n57", "n41"));
+        assert!(map.rows.len() <= MOST_HOSTS);
+    }
+}

@@ -1,0 +1,168 @@
+//! How a run stands: the answer at the top of its page, and each host's progress.
+
+use fabricbench_analysis::stats::grouped;
+use fabricbench_model::listing::{RunSummary, Standing};
+use fabricbench_model::progress::{HostProgress, RunProgress};
+use fabricbench_model::text::counted;
+use fabricbench_model::{Finding, FindingKind, OriginKind, Phase, RunState, Verdict};
+
+use crate::digest::{Curve, Digest, Figure};
+use crate::pages::errors::sentence;
+use crate::show;
+use crate::ui::table::left_out;
+use crate::ui::{
+    Tone, View, answer, badge, card, div, each, facts, link, muted, p, progress, strong, views,
+};
+use crate::visit::Visit;
+
+const MOST_HOSTS: usize = 48;
+
+pub fn conclusion(run: &RunSummary, findings: &[Finding], digest: &Digest) -> View {
+    let (tone, lead) = lead(run, findings);
+    let done = run.outcomes.total() as usize;
+    let planned = run.info.planned_cases.filter(|_| !run.info.state.has_ended());
+    let support = views![
+        planned.map(|planned| progress(done, planned as usize)),
+        run.info.reason.as_deref().map(|reason| p("", sentence(reason))),
+        (done > 0).then(|| p("", muted(tally(run)))),
+        best_figures(digest),
+    ];
+    answer(tone, lead, support)
+}
+
+fn lead(run: &RunSummary, findings: &[Finding]) -> (Tone, String) {
+    let (counts, cases) = (run.outcomes, |count: u32| counted(count as usize, "case"));
+    let planned = run.info.planned_cases.unwrap_or(counts.total());
+    let named = findings.iter().filter(|one| one.kind != FindingKind::Undetermined).count();
+    match run.info.state {
+        RunState::Queued => (Tone::Busy, "Waiting to start.".to_owned()),
+        RunState::Running => {
+            (Tone::Busy, format!("Measuring: {} of {} done.", counts.total(), cases(planned)))
+        }
+        _ if counts.wrong_data > 0 => {
+            (Tone::Bad, format!("The data arrived wrong in {}.", cases(counts.wrong_data)))
+        }
+        _ if named > 0 => {
+            (Tone::Bad, format!("Diagnosis names {}.", counted(named, "faulty part")))
+        }
+        _ if run.standing == Some(Standing::Regressed) => {
+            (Tone::Bad, "This run is slower than its baseline.".to_owned())
+        }
+        RunState::Cancelled => {
+            (Tone::Plain, format!("Cancelled after {} of {}.", counts.total(), cases(planned)))
+        }
+        _ if counts.failed > 0 => {
+            (Tone::Bad, format!("{} of {} failed.", counts.failed, cases(planned)))
+        }
+        _ if !findings.is_empty() => {
+            (Tone::Warning, "Something is slow, and this run cannot tell which part.".to_owned())
+        }
+        _ if counts.ok == 0 => (Tone::Warning, "Nothing was measured.".to_owned()),
+        _ if run.verdict == Some(Verdict::Pass) => {
+            (Tone::Good, format!("{} measured, and none failed.", cases(counts.ok)))
+        }
+        _ => (
+            Tone::Warning,
+            format!("{} measured, but some of what was asked for could not run.", cases(counts.ok)),
+        ),
+    }
+}
+
+fn tally(run: &RunSummary) -> String {
+    let counts = run.outcomes;
+    let parts = [
+        (counts.ok, "measured"),
+        (counts.wrong_data, "with wrong data"),
+        (counts.failed, "failed"),
+        (counts.skipped, "skipped"),
+    ];
+    let parts =
+        parts.iter().filter(|part| part.0 > 0).map(|(count, what)| format!("{count} {what}"));
+    let mut tally = parts.collect::<Vec<_>>().join(", ") + ".";
+    if run.info.origin.kind == OriginKind::Simulated {
+        tally += " The figures come from a model, not from hardware.";
+    }
+    tally
+}
+
+/// Each benchmark's best median, whatever its case.
+fn best_figures(digest: &Digest) -> Option<View> {
+    let best = |curves: &[&Curve]| {
+        let figure = curves.first()?.name.figure;
+        let alike = curves.iter().filter(|curve| curve.name.figure == figure);
+        let medians = alike.flat_map(|curve| &curve.points).map(|point| point.spread().median);
+        let best = medians.max_by(|a, b| figure.speed(*a, *b).total_cmp(&1.0))?;
+        let kind = match figure {
+            Figure::BusBandwidth => " bus, at best",
+            Figure::Bandwidth | Figure::Time => " at best",
+        };
+        Some(views![strong("", figure.unit().show(best)), muted(kind)])
+    };
+    let benchmarks = grouped(&digest.curves, |curve| curve.name.benchmark.as_str());
+    let figures = benchmarks.iter().take(24).map(|(name, curves)| (*name, best(curves)));
+    (!benchmarks.is_empty()).then(|| facts(figures))
+}
+
+/// Each host's share. Of a large fleet, those that are lost or furthest behind.
+pub fn hosts(visit: &Visit, run: &RunProgress) -> View {
+    let mut hosts: Vec<&HostProgress> = run.hosts.iter().collect();
+    if hosts.len() > MOST_HOSTS {
+        hosts.sort_by_key(|host| {
+            (host.online, u64::from(host.done) * 1000 / u64::from(host.planned.max(1)))
+        });
+    }
+    let finished = hosts.iter().filter(|host| host.done >= host.planned).count();
+    let shown = hosts.iter().take(MOST_HOSTS).map(|host| {
+        let count = muted(format!("{} of {}", host.done, host.planned));
+        let name = link(visit.with("host", &host.name), &host.name);
+        let bar = progress(host.done as usize, host.planned as usize);
+        div("", views![div("row", views![name, count]), bar, div("name", activity(host))])
+    });
+    let title = format!("{finished} of {} finished", counted(hosts.len(), "host"));
+    let more = left_out(hosts.len(), MOST_HOSTS, "Those above are the furthest behind.");
+    card(title, views![div("hosts", each(shown)), more])
+}
+
+fn activity(host: &HostProgress) -> View {
+    match &host.current {
+        _ if !host.online => badge(Tone::Bad, "offline"),
+        Some(now) if now.phase == Phase::Measurement => {
+            let size = now.case.size().map(|size| size.to_string()).unwrap_or_default();
+            views![format!("{} {size}", show::shortened(&now.benchmark, 40))]
+        }
+        Some(now) => views![format!("{}: {}", now.benchmark, now.phase)],
+        None if host.done >= host.planned => views!["finished"],
+        None => views!["waiting"],
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fabricbench_model::listing::OutcomeCounts;
+    use fabricbench_model::{Origin, RunInfo};
+
+    use super::*;
+
+    #[test]
+    fn only_a_whole_and_clean_run_looks_good() {
+        let clean = RunSummary {
+            info: RunInfo::new("r".into(), RunState::Complete, Origin::native(false)),
+            benchmarks: vec![],
+            host_count: 1,
+            outcomes: OutcomeCounts { ok: 3, ..OutcomeCounts::default() },
+            verdict: Some(Verdict::Pass),
+            standing: None,
+            findings: Some(0),
+        };
+        let tone = |change: fn(&mut RunSummary)| {
+            let mut run = clean.clone();
+            change(&mut run);
+            lead(&run, &[]).0
+        };
+        assert_eq!(tone(|_| ()), Tone::Good);
+        assert_eq!(tone(|run| run.outcomes.wrong_data = 1), Tone::Bad);
+        assert_eq!(tone(|run| run.standing = Some(Standing::Regressed)), Tone::Bad);
+        assert_eq!(tone(|run| run.verdict = Some(Verdict::Inconclusive)), Tone::Warning);
+        assert_eq!(tone(|run| run.outcomes.ok = 0), Tone::Warning);
+    }
+}

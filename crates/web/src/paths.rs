@@ -1,0 +1,24 @@
+//! The addresses that pages link to.
+
+use fabricbench_model::RunId;
+
+use crate::params::Params;
+
+/// Text as one segment of a path.
+pub fn segment(text: &str) -> String {
+    url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
+}
+
+pub fn query(path: &str, fields: &[(&str, &str)]) -> String {
+    let mut params = Params::default();
+    fields.iter().for_each(|(name, value)| params.add(name, value));
+    params.on(path)
+}
+
+pub fn run(id: &RunId) -> String {
+    format!("/runs/{}", segment(id.as_str()))
+}
+
+pub fn host(name: &str) -> String {
+    format!("/fleet/{}", segment(name))
+}

@@ -1,0 +1,60 @@
+//! Every address of the dashboard, and who may use it.
+
+use axum::http::Method;
+use fabricbench_model::access::Role;
+use futures::future::BoxFuture;
+
+use crate::pages::{access, compare, fleet, history, host, launch, overview, run, runs, upload};
+use crate::visit::{Reply, Visit};
+
+#[derive(Clone)]
+pub struct Route {
+    pub method: Method,
+    pub path: &'static str,
+    /// The least role that may use it.
+    pub role: Role,
+    pub(crate) handler: for<'a> fn(&'a Visit) -> BoxFuture<'a, Reply>,
+}
+
+macro_rules! routes {
+    ($($method:ident $path:literal $role:ident $handler:path;)+) => {
+        vec![$(Route {
+            method: Method::$method,
+            path: $path,
+            role: Role::$role,
+            handler: |visit| Box::pin($handler(visit)),
+        }),+]
+    };
+}
+
+/// Beside these, anyone may get `/assets/{name}`.
+pub fn routes() -> Vec<Route> {
+    routes! {
+        GET "/" Viewer overview::page;
+        GET "/events" Viewer overview::events;
+        GET "/fleet" Viewer fleet::page;
+        GET "/fleet/{name}" Viewer host::page;
+        POST "/fleet/{name}" Admin host::change;
+        POST "/enrol" Admin access::enrol;
+        POST "/diagnose" Runner fleet::diagnose;
+        GET "/launch" Viewer launch::page;
+        POST "/launch" Runner launch::launch;
+        POST "/launch/save" Runner launch::sweeps::save;
+        POST "/launch/sweep" Runner launch::sweeps::launch;
+        POST "/launch/forget" Runner launch::sweeps::delete;
+        GET "/runs" Viewer runs::page;
+        GET "/runs/{id}" Viewer run::page;
+        GET "/runs/{id}/download" Viewer run::actions::download;
+        POST "/runs/{id}/cancel" Runner run::actions::cancel;
+        POST "/runs/{id}/again" Runner run::actions::again;
+        POST "/runs/{id}/note" Runner run::actions::note;
+        POST "/runs/{id}/delete" Admin run::actions::delete;
+        GET "/compare" Viewer compare::page;
+        GET "/history" Viewer history::page;
+        POST "/history/upload" Runner upload::upload;
+        GET "/access" Admin access::page;
+        POST "/access" Admin access::create;
+        POST "/access/revoke" Admin access::revoke;
+        GET "/access/audit" Admin access::audit;
+    }
+}
