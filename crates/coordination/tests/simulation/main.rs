@@ -1,0 +1,11 @@
+//! Drives the real coordinator and the real ledgers on a virtual clock, with simulated workers, a
+//! simulated store, and a network that loses, repeats and delays messages.
+
+mod agent;
+mod blame;
+mod plans;
+mod queue;
+mod schedules;
+mod store;
+mod worker;
+mod world;
