@@ -1,6 +1,6 @@
 //! Which runs a candidate is held against.
 
-use fabricbench_model::{OriginKind, Run, RunInfo, RunState, word_enum};
+use fabricbench_model::{OriginKind, Run, RunInfo, RunState, listing, word_enum};
 
 /// How many earlier runs make a baseline from history.
 pub const HISTORY_RUNS: usize = 20;
@@ -28,6 +28,16 @@ word_enum! {
         Regressed = "regressed",
         /// Someone made it the new normal.
         Accepted = "accepted",
+    }
+}
+
+impl From<Option<listing::Standing>> for Standing {
+    fn from(stored: Option<listing::Standing>) -> Self {
+        match stored {
+            None => Self::Clear,
+            Some(listing::Standing::Regressed) => Self::Regressed,
+            Some(listing::Standing::Accepted) => Self::Accepted,
+        }
     }
 }
 

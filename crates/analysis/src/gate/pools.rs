@@ -1,6 +1,6 @@
 //! Judges curves and devices as wholes, which shows a loss too small to prove in any one case.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use fabricbench_model::GpuRef;
 
@@ -9,7 +9,7 @@ use super::evidence::Evidence;
 use super::judge::{Family, Judgement, has_history};
 use super::{GateOptions, GatePool, GateStatus, PoolKind};
 use crate::matching::title;
-use crate::stats::{grouped, mean, median};
+use crate::stats::{grouped, mean, median, percentile};
 
 /// Shares of the false-alarm rate. Single cases have the rest.
 const CURVES_SHARE: f64 = 0.45;
@@ -36,7 +36,8 @@ pub(super) fn judge(entries: &mut [Entry], options: &GateOptions) -> Vec<GatePoo
     let curves = curves(entries, &all);
     let ends = curves.iter().flat_map(ends).collect();
     let devices = devices(entries, &all);
-    let (mut found, mut explained) = (Vec::new(), HashSet::new());
+    // A pool that lies within one regressed curve says nothing new.
+    let (mut found, mut explained_by) = (Vec::new(), HashMap::new());
     for (mut pools, share) in
         [(curves, CURVES_SHARE), (ends, CURVE_ENDS_SHARE), (devices, DEVICES_SHARE)]
     {
@@ -44,15 +45,17 @@ pub(super) fn judge(entries: &mut [Entry], options: &GateOptions) -> Vec<GatePoo
         let family = Family { options, share: share / 2.0, suspect_drop: 0.0 };
         let judgements = judge_family(&family, &pools, entries, &common);
         for (pool, judged) in pools.into_iter().zip(judgements) {
-            let is_curve = pool.kind == PoolKind::Curve;
-            if !judged.status.can_be_confirmed()
+            let curve = explained_by.get(&pool.members[0]);
+            let known =
+                curve.is_some() && pool.members.iter().all(|i| explained_by.get(i) == curve);
+            if known
+                || !judged.status.can_be_confirmed()
                 || !is_widespread(&evidence(entries, &pool.members), options)
-                || is_curve && explained.contains(&pool.members[0])
             {
                 continue;
             }
-            if is_curve && judged.status == GateStatus::Regressed {
-                explained.extend(pool.members.iter().copied());
+            if pool.kind == PoolKind::Curve && judged.status == GateStatus::Regressed {
+                explained_by.extend(pool.members.iter().map(|index| (*index, found.len())));
             }
             found.push(record(pool, &judged, entries, options));
         }
@@ -85,11 +88,12 @@ fn judge_family(
     judge(&plain).into_iter().zip(judge(&apart)).map(either).collect()
 }
 
-/// A few very slow cases pull an average down, but say nothing about the rest.
+/// Some very slow cases pull an average down, but say nothing about the rest: one slow GPU is not a
+/// slow host. So half of the members must show half of the loss, and three in four a quarter.
 fn is_widespread(members: &[&Evidence], options: &GateOptions) -> bool {
     let drops = || members.iter().map(|one| -one.change);
-    let both = median(drops()).zip(mean(drops()));
-    both.is_some_and(|(median, mean)| 2.0 * median >= mean.max(options.min_drop()))
+    let loss = mean(drops()).unwrap_or(0.0).max(options.min_drop());
+    median(drops()) >= Some(loss / 2.0) && percentile(drops(), 26) >= Some(loss / 4.0)
 }
 
 fn record(
@@ -103,7 +107,7 @@ fn record(
     for index in &pool.members {
         let entry = &mut entries[*index];
         let shares_loss =
-            entry.evidence.as_ref().is_some_and(|one| -one.change >= options.min_drop() / 2.0);
+            entry.evidence.as_ref().is_some_and(|one| one.change <= judged.change / 2.0);
         if shares_loss && status < entry.case.status {
             entry.mark(status, format!("slower as a whole: {}", pool.name));
         }
@@ -162,7 +166,7 @@ fn devices(entries: &[Entry], all: &[usize]) -> Vec<Pool> {
         .collect();
     pools.sort_by_key(|pool| pool.kind);
     // Two GPUs, or two hosts, may well have the same cases. Then neither is the one to leave out.
-    let mut smallest = std::collections::HashMap::new();
+    let mut smallest = HashMap::new();
     pools.retain(|pool| *smallest.entry(pool.members.clone()).or_insert(pool.kind) == pool.kind);
     pools
 }

@@ -86,7 +86,13 @@ fn absorb(cases: &mut [Matched], index: usize, fits: &[usize], descriptor: Optio
         |fit: usize| extras(fit).filter(|(key, value)| !is_default(descriptor, key, value)).count();
     let fits: Vec<usize> = fits.iter().copied().filter(apart).collect();
     let fewest = fits.iter().map(|fit| surprises(*fit)).min();
-    let best: Vec<usize> = fits.into_iter().filter(|fit| Some(surprises(*fit)) == fewest).collect();
+    let mut best: Vec<usize> =
+        fits.into_iter().filter(|fit| Some(surprises(*fit)) == fewest).collect();
+    // A tool that prints a bandwidth and no size means the rate of large transfers.
+    if cases[index].readings.iter().all(|reading| reading.one.bandwidth_gbs.is_some()) {
+        let largest = best.iter().filter_map(|fit| cases[*fit].case.size()).max();
+        best.retain(|fit| cases[*fit].case.size() == largest);
+    }
     let Some(&first) = best.first() else { return };
     let mut lacking: Vec<String> = extras(first).map(|(key, _)| key.to_owned()).collect();
     if best.len() > 1 {

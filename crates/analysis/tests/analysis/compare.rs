@@ -91,6 +91,17 @@ fn a_parameter_that_an_import_lacks_matches_with_a_caveat() {
 }
 
 #[test]
+fn a_bandwidth_with_no_size_meets_the_largest_size() {
+    let mut import = run(1, vec![Measurement { time_us: None, ..copy("", 0, GIB, 50.0) }]);
+    import.measurements[0].case.remove("size_bytes");
+    import.info.origin.kind = OriginKind::Imported;
+    let sweep = run(2, vec![copy("a", 0, GIB, 45.0), copy("a", 0, Bytes::kib(4), 1.0)]);
+    let found = pair(&import, &sweep, &Matching::default());
+    assert_eq!(ratios(&found), ["0.90"]);
+    assert!(found.caveats[0].contains("does not state size_bytes=1073741824"));
+}
+
+#[test]
 fn older_results_take_the_declared_value() {
     let engine = Parameter::choice("engine", "", &["copy-engine", "kernel"]);
     let matching = catalog(Parameter { in_older_results: Some("kernel".into()), ..engine });

@@ -55,6 +55,16 @@ fn a_loss_shows_across_a_host_that_has_no_curves() {
 }
 
 #[test]
+fn one_slow_gpu_of_two_accuses_neither_its_host_nor_its_neighbour() {
+    for seed in 0..20 {
+        let mut site = Site::new(seed, 2, 4);
+        let baseline = site.runs(20);
+        let report = judge(&slowed(site.run(), 4..8, 0.8), &baseline);
+        assert_eq!((report.counts[&GateStatus::Regressed], report.pools.len()), (4, 1), "{seed}");
+    }
+}
+
+#[test]
 fn a_certain_loss_below_the_minimum_effect_passes_and_so_does_a_gain() {
     let mut site = Site::new(3, 1, 10);
     site.noise = 0.0005;

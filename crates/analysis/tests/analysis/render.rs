@@ -1,8 +1,9 @@
-use fabricbench_analysis::{GateReport, Matching, Side, compare, render};
+use fabricbench_analysis::gate::Standing;
+use fabricbench_analysis::{Baseline, GateOptions, GateReport, Matching, Side, compare, render};
 use fabricbench_model::{Bytes, Outcome};
 
 use crate::fixtures::{Site, copy, run};
-use crate::gate::{judge, slowed};
+use crate::gate::{judge, judge_with, slowed};
 
 const ODD_TEXT: &str = "a|b <i>\"x\"</i> & [y](https://z) @all\n\u{1b}[2J\0";
 
@@ -64,4 +65,17 @@ Cases, worst first
   host-to-device 1 GiB memory=pinned  50.00 GB/s  40.00 GB/s  0.800 (0.778 to 0.822)
 ";
     assert_eq!(render::comparison_text(&found), expected);
+}
+
+#[test]
+fn the_manual_shows_a_real_report() {
+    let mut site = Site::new(3, 2, 4);
+    let mut baseline = site.runs(20);
+    let mut candidate = slowed(site.run(), 4..8, 0.8);
+    for (run, width) in [(&mut baseline[19], 16), (&mut candidate, 8)] {
+        run.measurements[4..].iter_mut().for_each(|one| one.observed.set("pcie_width", width));
+    }
+    let history = Baseline::history(&candidate, baseline.iter().map(|run| (run, Standing::Clear)));
+    let text = render::gate_text(&judge_with(&candidate, &history, &GateOptions::default()));
+    assert!(include_str!("../../../../docs/gate.md").contains(&text), "\n{text}");
 }
