@@ -1,10 +1,12 @@
 //! What a benchmark is, and the list of them.
 
-use fabricbench_model::{Catalog, Descriptor, Measurement, PlannedCase};
+use fabricbench_model::{Bytes, Catalog, Descriptor, Measurement, PlannedCase, case, observed};
 
+use crate::disk::Disk;
 use crate::error::Result;
+use crate::host_copy::HostCopy;
 use crate::session::Session;
-use crate::{collective, graph, host_copy, presets, tcp};
+use crate::{collective, copies, graph, presets, tcp};
 
 pub trait Benchmark {
     fn descriptor(&self) -> Descriptor;
@@ -20,8 +22,18 @@ pub trait Benchmark {
     ) -> Result<()>;
 }
 
+/// Puts the size that is really moved in the case, and keeps the requested one if it differs.
+pub fn set_actual_size(result: &mut Measurement, actual: Bytes) {
+    let requested = result.case.size().filter(|requested| *requested != actual);
+    result.observed.set_known(observed::REQUESTED_SIZE_BYTES, requested);
+    result.case.set(case::SIZE_BYTES, actual);
+}
+
 pub fn all() -> Vec<Box<dyn Benchmark>> {
-    let mut all: Vec<Box<dyn Benchmark>> = vec![Box::new(host_copy::HostCopy)];
+    let mut all = copies::benchmarks();
+    all.push(Box::new(HostCopy));
+    all.push(Box::new(Disk::Read));
+    all.push(Box::new(Disk::Write));
     all.extend(tcp::benchmarks());
     all.extend(collective::benchmarks());
     all.extend(graph::benchmarks());

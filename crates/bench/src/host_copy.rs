@@ -13,6 +13,7 @@ use fabricbench_model::{
 };
 
 use crate::benchmark::Benchmark;
+use crate::copies::FAMILY;
 use crate::error::{Error, Result, required};
 use crate::harness::{self, Batch, Pace, Probe};
 use crate::pattern::Pattern;
@@ -35,7 +36,7 @@ impl Benchmark for HostCopy {
                 Parameter::new(THREADS, "Threads that share the copy", threads)
                     .defaults([Value::from(1), "all".into()]),
             ],
-            variants: vec![Variant::new(Scope::Host, "local", 10.0)],
+            variants: vec![Variant::new(Scope::Host, FAMILY, 10.0)],
         }
     }
 

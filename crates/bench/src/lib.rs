@@ -4,14 +4,18 @@
 
 mod benchmark;
 mod collective;
+mod copies;
 mod cuda;
+mod disk;
 mod error;
+mod gpu;
 mod graph;
 mod harness;
 mod host_copy;
 mod pattern;
 mod presets;
 mod session;
+mod sim;
 mod system;
 mod tcp;
 #[cfg(test)]

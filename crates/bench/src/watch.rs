@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fabricbench_inventory::GpuWatch;
+use fabricbench_model::inventory::PcieLink;
 use fabricbench_model::{GpuRef, Observed, observed};
 
 use crate::error::{Error, Result};
@@ -12,9 +13,39 @@ use crate::session::Session;
 /// A process that has just exited can stay on the driver's list for a moment.
 const EXIT_GRACE: Duration = Duration::from_millis(250);
 
-/// Where NVML is missing it sees nothing, and so reports nothing.
+/// What can be read of a GPU from outside CUDA.
+pub trait Sensor {
+    fn pcie_link(&self) -> Option<PcieLink>;
+    fn throttling(&self) -> Vec<String>;
+    fn errors(&self) -> BTreeMap<String, u64>;
+    fn process_count(&self) -> Option<usize>;
+}
+
+impl Sensor for GpuWatch {
+    fn pcie_link(&self) -> Option<PcieLink> {
+        GpuWatch::pcie_link(self)
+    }
+
+    fn throttling(&self) -> Vec<String> {
+        GpuWatch::throttling(self)
+    }
+
+    fn errors(&self) -> BTreeMap<String, u64> {
+        GpuWatch::errors(self)
+    }
+
+    fn process_count(&self) -> Option<usize> {
+        GpuWatch::process_count(self)
+    }
+}
+
+pub fn nvml(gpu: &GpuRef) -> Option<Box<dyn Sensor>> {
+    Some(Box::new(GpuWatch::open(gpu.uuid.as_deref()?)?))
+}
+
+/// With no sensor, as where NVML is missing, it sees nothing and reports nothing.
 pub struct Watch {
-    nvml: Option<GpuWatch>,
+    sensor: Option<Box<dyn Sensor>>,
     index: u32,
     /// How many of the task's workers use this GPU.
     workers: usize,
@@ -28,13 +59,21 @@ impl Watch {
     /// Refuses a GPU that another process is using. Call it before any rank makes a context: with
     /// several ranks, pass the result through [`Session::agree`].
     pub fn claim(session: &Session, gpu: &GpuRef) -> Result<Self> {
+        Self::claim_with(session, gpu, nvml(gpu))
+    }
+
+    pub fn claim_with(
+        session: &Session,
+        gpu: &GpuRef,
+        sensor: Option<Box<dyn Sensor>>,
+    ) -> Result<Self> {
         let users = session
             .task
             .ranks
             .iter()
             .filter(|rank| rank.gpus.iter().any(|other| other.uuid == gpu.uuid));
         let watch = Self {
-            nvml: gpu.uuid.as_deref().and_then(GpuWatch::open),
+            sensor,
             index: gpu.index,
             workers: users.count(),
             allow_busy: session.task.allow_busy,
@@ -49,7 +88,10 @@ impl Watch {
     }
 
     fn has_more_processes_than(&self, own: usize) -> bool {
-        self.nvml.as_ref().and_then(GpuWatch::process_count).is_some_and(|count| count > own)
+        self.sensor
+            .as_ref()
+            .and_then(|sensor| sensor.process_count())
+            .is_some_and(|count| count > own)
     }
 
     fn busy(&self) -> Error {
@@ -73,19 +115,19 @@ impl Watch {
 
     /// Call it while the GPU works: an idle link slows down.
     pub fn observe_under_load(&self, into: &mut Observed) {
-        let Some(nvml) = &self.nvml else { return };
-        if let Some(link) = nvml.pcie_link() {
+        let Some(sensor) = &self.sensor else { return };
+        if let Some(link) = sensor.pcie_link() {
             into.set(observed::PCIE_GENERATION, link.generation);
             into.set(observed::PCIE_WIDTH, link.width);
         }
-        let reasons = nvml.throttling();
+        let reasons = sensor.throttling();
         if !reasons.is_empty() {
             into.set(observed::THROTTLING, reasons.join(","));
         }
     }
 
     pub fn counters(&self) -> Counters {
-        Counters(self.nvml.as_ref().map(GpuWatch::errors).unwrap_or_default())
+        Counters(self.sensor.as_ref().map(|sensor| sensor.errors()).unwrap_or_default())
     }
 
     /// Adds how much each error counter has grown since `before`.

@@ -22,11 +22,9 @@ impl DeviceMemory {
         let mut address = 0;
         // SAFETY: the driver writes one address.
         match unsafe { sys::cuMemAlloc_v2(&mut address, size.0.max(1) as usize) } {
-            CUresult::CUDA_ERROR_OUT_OF_MEMORY => Err(Error::Skipped(format!(
-                "a buffer of {size} does not fit in the GPU's {} of free memory: choose a \
-                 smaller size",
-                context.free_memory()?
-            ))),
+            CUresult::CUDA_ERROR_OUT_OF_MEMORY => {
+                Err(too_little_memory(size, context.free_memory()?))
+            }
             status => check("cuMemAlloc", status).map(|()| Self {
                 context: context.clone(),
                 address,
@@ -34,6 +32,12 @@ impl DeviceMemory {
             }),
         }
     }
+}
+
+pub fn too_little_memory(size: Bytes, free: Bytes) -> Error {
+    Error::Skipped(format!(
+        "a buffer of {size} does not fit in the GPU's {free} of free memory: choose a smaller size"
+    ))
 }
 
 impl Drop for DeviceMemory {

@@ -11,7 +11,7 @@ pub use cudarc::driver::sys;
 
 pub use self::context::Context;
 pub use self::device::Device;
-pub use self::memory::{DeviceMemory, PinnedMemory, Registration};
+pub use self::memory::{DeviceMemory, PinnedMemory, Registration, too_little_memory};
 pub use self::module::{Function, Launch, Module};
 pub use self::stream::{Event, Stream};
 use crate::error::{Error, Result};

@@ -77,6 +77,13 @@ impl From<Micros> for Batch {
 }
 
 impl Batch {
+    /// Adds a batch that ran after this one.
+    pub fn add(&mut self, next: &Self) {
+        self.time.0 += next.time.0;
+        self.parts.resize(next.parts.len(), Micros(0.0));
+        self.parts.iter_mut().zip(&next.parts).for_each(|(sum, part)| sum.0 += part.0);
+    }
+
     fn per_operation(mut self, iterations: u32) -> Self {
         for time in self.parts.iter_mut().chain([&mut self.time]) {
             time.0 /= f64::from(iterations);

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use fabricbench_model::{Measurement, Micros, observed, stats};
+use fabricbench_model::{Measurement, observed, stats};
 
 use super::{Batch, Sampler, times};
 use crate::error::Result;
@@ -39,13 +39,7 @@ pub(super) fn run(
 }
 
 fn mean(batches: &[Batch]) -> Batch {
-    let of = |time: &dyn Fn(&Batch) -> Option<Micros>| {
-        let sum: f64 = batches.iter().filter_map(time).map(|time| time.0).sum();
-        Micros(sum / batches.len() as f64)
-    };
-    let parts = batches.first().map_or(0, |batch| batch.parts.len());
-    Batch {
-        time: of(&|batch| Some(batch.time)),
-        parts: (0..parts).map(|part| of(&|batch| batch.parts.get(part).copied())).collect(),
-    }
+    let mut sum = Batch::default();
+    batches.iter().for_each(|batch| sum.add(batch));
+    sum.per_operation(batches.len() as u32)
 }

@@ -89,6 +89,15 @@ impl Mapping {
         Bytes::kib(own.and_then(|(_, area)| super::field(area, "AnonHugePages:")).unwrap_or(0))
     }
 
+    /// How much of it is in memory. For a file, that is how much the page cache holds.
+    pub fn resident(&self) -> Bytes {
+        let page = rustix::param::page_size();
+        let mut pages = vec![0u8; self.length.div_ceil(page)];
+        // SAFETY: the range lies in the mapping, and the kernel writes a byte for each page.
+        unsafe { libc::mincore(self.start.cast(), self.length, pages.as_mut_ptr().cast()) };
+        Bytes((pages.iter().filter(|state| **state & 1 == 1).count() * page) as u64)
+    }
+
     /// Places every page now, by the calling thread's NUMA policy.
     pub fn touch(&mut self) {
         self.bytes_mut().iter_mut().step_by(rustix::param::page_size()).for_each(|byte| *byte = 1);

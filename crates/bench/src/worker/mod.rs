@@ -32,8 +32,8 @@ pub fn main() -> ExitCode {
 fn serve() -> Result<(), String> {
     let pipe = pipe::Pipe::open()?;
     match pipe.receive() {
-        ToWorker::Survey { setup, .. } => {
-            pipe.send(FromWorker::Surveyed(Box::new(survey::survey(&setup)?)));
+        ToWorker::Survey { host_name, setup } => {
+            pipe.send(FromWorker::Surveyed(Box::new(survey::survey(&host_name, &setup)?)));
         }
         ToWorker::Measure { task, rank, setup } if (rank as usize) < task.ranks.len() => {
             let pipe = pipe.outlast(Duration::from_secs(task.case_timeout_s));

@@ -1,35 +1,22 @@
-//! Finds out what the host has. It asks the driver for its devices, but makes no context.
+//! Finds out what the host has, and what this release can measure.
 
-use fabricbench_inventory::VisibleGpu;
 use fabricbench_model::Inventory;
 use fabricbench_model::worker::{HostSetup, Survey};
 
 use crate::benchmark::catalog;
-use crate::cuda::Device;
-use crate::error::Result;
+use crate::gpu::real;
+use crate::sim;
 
-pub fn survey(setup: &HostSetup) -> Result<Survey, String> {
-    Ok(Survey { inventory: real_inventory(setup), catalog: catalog() })
-}
-
-fn real_inventory(setup: &HostSetup) -> Inventory {
-    let devices = Device::all();
-    let visible = devices.clone().and_then(|devices| devices.iter().map(describe).collect());
-    let mut inventory =
-        fabricbench_inventory::collect(visible.map_err(|error| error.to_string()), setup);
-    let devices = devices.unwrap_or_default();
-    for link in &mut inventory.gpu_links {
-        let ends = devices.get(link.a as usize).zip(devices.get(link.b as usize));
-        link.peer_access = ends.and_then(|(a, b)| a.can_access(*b).ok());
-    }
-    inventory
-}
-
-fn describe(device: &Device) -> Result<VisibleGpu> {
-    Ok(VisibleGpu {
-        uuid: device.uuid()?,
-        model: device.name()?,
-        memory_bytes: device.memory()?,
-        pci_address: device.pci_address()?,
-    })
+pub fn survey(host_name: &str, setup: &HostSetup) -> Result<Survey, String> {
+    let inventory = match &setup.simulate {
+        None => real::inventory(setup),
+        Some(name) => {
+            // Only the GPUs and their links are modelled. Disks and NICs are the machine's own.
+            let Inventory { os, kernel, nics, environments, scratch, .. } =
+                fabricbench_inventory::collect(Ok(Vec::new()), setup);
+            let modelled = sim::Host::load(name)?.inventory(host_name);
+            Inventory { os, kernel, nics, environments, scratch, ..modelled }
+        }
+    };
+    Ok(Survey { inventory, catalog: catalog() })
 }

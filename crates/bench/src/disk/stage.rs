@@ -1,0 +1,152 @@
+//! The memory at the other end of a disk transfer.
+
+use fabricbench_model::case::Memory;
+use fabricbench_model::{Bytes, GpuRef};
+
+use super::Disk;
+use super::pipeline::{Block, Layout};
+use crate::error::Result;
+use crate::gpu::{Ctx, Home, Lane, Op, Rig, Route, Span};
+use crate::pattern::{Mismatch, Pattern};
+use crate::system::Mapping;
+
+pub trait Stage {
+    fn fill(&mut self, pattern: Pattern) -> Result<()>;
+    fn check(&mut self, pattern: Pattern) -> Result<Option<Mismatch>>;
+
+    /// Starts whatever must happen before the disk gets the block.
+    fn before(&mut self, _block: Block) -> Result<()> {
+        Ok(())
+    }
+
+    /// Waits until the disk may have the block's memory, and gives it.
+    fn memory(&mut self, block: Block) -> Result<*mut u8>;
+
+    /// Starts whatever must happen once the disk is done with the block.
+    fn after(&mut self, _block: Block) -> Result<()> {
+        Ok(())
+    }
+
+    /// Waits for all that was started.
+    fn finish(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+pub struct InHost(Mapping);
+
+impl InHost {
+    /// On huge pages where it can be, so that a block is few segments for the disk.
+    pub fn new(size: Bytes) -> Result<Self> {
+        let mut memory = Mapping::preferring_huge_pages(size)?;
+        memory.touch();
+        Ok(Self(memory))
+    }
+}
+
+impl Stage for InHost {
+    fn fill(&mut self, pattern: Pattern) -> Result<()> {
+        pattern.fill(0, self.0.bytes_mut());
+        Ok(())
+    }
+
+    fn check(&mut self, pattern: Pattern) -> Result<Option<Mismatch>> {
+        Ok(pattern.check(0, self.0.bytes()).err())
+    }
+
+    fn memory(&mut self, block: Block) -> Result<*mut u8> {
+        Ok(self.0.pointer().wrapping_add(block.offset as usize))
+    }
+}
+
+/// GPU memory that the disk reaches by itself.
+pub struct InGpu<'a> {
+    rig: &'a mut Rig,
+    ctx: Ctx,
+    span: Span,
+}
+
+impl<'a> InGpu<'a> {
+    pub fn new(rig: &'a mut Rig, ctx: Ctx, size: Bytes) -> Result<Self> {
+        let (span, _) = rig.take(Home::Device(ctx), size)?;
+        Ok(Self { rig, ctx, span })
+    }
+}
+
+impl Stage for InGpu<'_> {
+    fn fill(&mut self, pattern: Pattern) -> Result<()> {
+        self.rig.driver.fill(self.ctx, self.span, pattern)
+    }
+
+    fn check(&mut self, pattern: Pattern) -> Result<Option<Mismatch>> {
+        self.rig.driver.check(self.ctx, self.span, pattern)
+    }
+
+    fn memory(&mut self, block: Block) -> Result<*mut u8> {
+        Ok(self.rig.driver.pointer(self.span.buffer)?.wrapping_add(block.offset as usize))
+    }
+}
+
+/// GPU memory, reached through a ring of pinned slots while the disk works on other slots.
+pub struct ThroughHost<'a> {
+    gpu: InGpu<'a>,
+    layout: Layout,
+    slots: Span,
+    start: *mut u8,
+    lane: Lane,
+    /// For each slot, the end of its latest copy.
+    copied: Vec<crate::gpu::EventId>,
+}
+
+impl<'a> ThroughHost<'a> {
+    pub fn new(rig: &'a mut Rig, gpu: &GpuRef, ctx: Ctx, layout: Layout) -> Result<Self> {
+        // The driver packs small allocations together, so only a large one starts on a page.
+        let ring = Bytes(layout.slots() as u64 * layout.block).max(Bytes::mib(2));
+        let (slots, _) = rig.take(rig.near(gpu, Memory::Pinned), ring)?;
+        let start = rig.driver.pointer(slots.buffer)?;
+        let lane = rig.lane(ctx)?;
+        let copied =
+            (0..layout.slots()).map(|_| rig.driver.new_event(ctx)).collect::<Result<_>>()?;
+        Ok(Self { gpu: InGpu::new(rig, ctx, layout.size)?, layout, slots, start, lane, copied })
+    }
+
+    /// Starts the block's copy, if the transfer goes in this direction.
+    fn copy_if(&mut self, direction: Disk, block: Block) -> Result<()> {
+        let slot = self.slots.part(block.slot as u64 * self.layout.block, block.size);
+        let device = self.gpu.span.part(block.offset, block.size);
+        let route = match direction {
+            _ if direction != self.layout.direction => return Ok(()),
+            Disk::Read => Route { from: slot, to: device },
+            Disk::Write => Route { from: device, to: slot },
+        };
+        let ops = [Op::Copy(route), Op::Record(self.copied[block.slot])];
+        ops.into_iter().try_for_each(|op| self.gpu.rig.driver.enqueue(self.lane.stream, op))
+    }
+}
+
+impl Stage for ThroughHost<'_> {
+    fn fill(&mut self, pattern: Pattern) -> Result<()> {
+        self.gpu.fill(pattern)
+    }
+
+    fn check(&mut self, pattern: Pattern) -> Result<Option<Mismatch>> {
+        self.gpu.check(pattern)
+    }
+
+    fn before(&mut self, block: Block) -> Result<()> {
+        self.copy_if(Disk::Write, block)
+    }
+
+    fn memory(&mut self, block: Block) -> Result<*mut u8> {
+        self.gpu.rig.driver.wait_for(self.copied[block.slot])?;
+        Ok(self.start.wrapping_add(block.slot * self.layout.block as usize))
+    }
+
+    fn after(&mut self, block: Block) -> Result<()> {
+        self.copy_if(Disk::Read, block)
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        self.gpu.rig.driver.synchronize(self.lane.stream)
+    }
+}

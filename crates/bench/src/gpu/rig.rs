@@ -1,0 +1,185 @@
+//! A worker's GPUs, with the contexts, streams and buffers that its cases share.
+
+use std::cell::{LazyCell, RefCell};
+use std::collections::BTreeMap;
+
+use fabricbench_model::case::Memory;
+use fabricbench_model::worker::HostSetup;
+use fabricbench_model::{
+    Bytes, Flag, GpuRef, Inventory, Measurement, Observed, Part, inventory, observed,
+};
+
+use super::pool::Pool;
+use super::{Ctx, Driver, EventId, Home, Residence, Span, StreamId, real};
+use crate::error::{Error, Result};
+use crate::session::Session;
+use crate::sim;
+use crate::watch::{Counters, Watch};
+
+type LazyInventory = LazyCell<Inventory, Box<dyn FnOnce() -> Inventory>>;
+
+pub struct Rig {
+    pub driver: Box<dyn Driver>,
+    inventory: LazyInventory,
+    contexts: BTreeMap<GpuRef, Ctx>,
+    watches: BTreeMap<u32, Result<Watch>>,
+    /// The GPUs that the current case has opened, with their error counters at that time.
+    in_use: BTreeMap<u32, Counters>,
+    pool: Pool,
+    idle_lanes: Vec<Lane>,
+    taken_lanes: Vec<Lane>,
+}
+
+/// A stream, with the events that time it.
+#[derive(Debug, Clone, Copy)]
+pub struct Lane {
+    pub ctx: Ctx,
+    pub stream: StreamId,
+    pub start: EventId,
+    pub end: EventId,
+    /// For the end of all lanes, as this context sees it.
+    pub finish: EventId,
+}
+
+impl Rig {
+    /// Runs one case on the worker's rig, and adds what was seen of the GPUs that it opened.
+    pub fn run(
+        session: &Session,
+        result: &mut Measurement,
+        case: impl FnOnce(&mut Self, &mut Measurement) -> Result<()>,
+    ) -> Result<()> {
+        let rig = session.kept(|| Self::new(session).map(RefCell::new))?;
+        let rig = &mut *rig.borrow_mut();
+        let outcome = case(rig, result);
+        rig.finish_case(result);
+        outcome
+    }
+
+    fn new(session: &Session) -> Result<Self> {
+        let (driver, inventory): (Box<dyn Driver>, LazyInventory) = match &session.setup.simulate {
+            Some(name) => {
+                let host = sim::Host::load(name).map_err(Error::Refused)?;
+                let inventory = host.inventory(&session.me().host_name);
+                (Box::new(sim::Driver::new(host)), LazyCell::new(Box::new(|| inventory)))
+            }
+            None => {
+                // It is read while the first context is made.
+                let reader = std::thread::spawn(|| real::inventory(&HostSetup::default()));
+                let read = LazyCell::new(Box::new(|| reader.join().unwrap_or_default()) as _);
+                (Box::new(real::Driver::new()), read)
+            }
+        };
+        let (contexts, watches, in_use, pool, idle_lanes, taken_lanes) = Default::default();
+        Ok(Self { driver, inventory, contexts, watches, in_use, pool, idle_lanes, taken_lanes })
+    }
+
+    fn finish_case(&mut self, result: &mut Measurement) {
+        let several = self.in_use.len() > 1;
+        for (index, before) in std::mem::take(&mut self.in_use) {
+            let Some(Ok(watch)) = self.watches.get(&index) else { continue };
+            let mut own = Part { name: format!("GPU {index}"), ..Part::default() };
+            watch.observe_errors(
+                &before,
+                if several { &mut own.observed } else { &mut result.observed },
+            );
+            if !own.observed.is_empty() {
+                own.placement
+                    .gpus
+                    .extend(self.contexts.keys().find(|gpu| gpu.index == index).cloned());
+                result.parts.push(own);
+            }
+            if watch.is_disturbed() {
+                result.flags.insert(Flag::Disturbed);
+            }
+        }
+        let driver = self.inventory.versions.get(inventory::version::DRIVER);
+        result.observed.set_known(observed::DRIVER_VERSION, driver.cloned());
+        self.pool.release_all();
+        self.idle_lanes.append(&mut self.taken_lanes);
+    }
+
+    pub fn inventory(&self) -> &Inventory {
+        &self.inventory
+    }
+
+    /// The GPU's context, unless another process is using that GPU.
+    pub fn open(&mut self, session: &Session, gpu: &GpuRef) -> Result<Ctx> {
+        if !self.in_use.contains_key(&gpu.index) {
+            let claim = || Watch::claim_with(session, gpu, self.driver.sensor(gpu));
+            let watch = self.watches.entry(gpu.index).or_insert_with(claim);
+            let watch = watch.as_ref().map_err(Error::clone)?;
+            watch.ensure_alone()?;
+            self.in_use.insert(gpu.index, watch.counters());
+        }
+        if let Some(ctx) = self.contexts.get(gpu) {
+            return Ok(*ctx);
+        }
+        let ctx = self.driver.open(gpu)?;
+        self.contexts.insert(gpu.clone(), ctx);
+        Ok(ctx)
+    }
+
+    /// Host memory on the GPU's own NUMA node.
+    pub fn near(&self, gpu: &GpuRef, kind: Memory) -> Home {
+        Home::Host { kind, node: self.node_of(gpu) }
+    }
+
+    /// Runs this thread on the GPU's NUMA node, and records that if it could.
+    pub fn run_near(&mut self, gpu: &GpuRef, into: &mut Observed) {
+        let node = self.node_of(gpu);
+        let bound = self.driver.run_near(node);
+        into.set_known("cpu_numa_node", node.filter(|_| bound));
+    }
+
+    fn node_of(&self, gpu: &GpuRef) -> Option<u32> {
+        self.inventory.gpu(gpu.index)?.numa_node
+    }
+
+    /// A buffer for the rest of the case. It holds whatever an earlier case left.
+    pub fn take(&mut self, home: Home, size: Bytes) -> Result<(Span, Residence)> {
+        self.pool.take(&mut *self.driver, home, size)
+    }
+
+    /// A lane for the rest of the case.
+    pub fn lane(&mut self, ctx: Ctx) -> Result<Lane> {
+        let lane = match self.idle_lanes.iter().position(|lane| lane.ctx == ctx) {
+            Some(index) => self.idle_lanes.remove(index),
+            None => Lane {
+                ctx,
+                stream: self.driver.new_stream(ctx)?,
+                start: self.driver.new_event(ctx)?,
+                end: self.driver.new_event(ctx)?,
+                finish: self.driver.new_event(ctx)?,
+            },
+        };
+        self.taken_lanes.push(lane);
+        Ok(lane)
+    }
+
+    /// Makes direct access between two contexts possible, or impossible, in both directions.
+    pub fn set_peer_access(&mut self, a: Ctx, b: Ctx, enabled: bool) -> Result<()> {
+        self.driver.set_access(a, b, enabled)?;
+        self.driver.set_access(b, a, enabled)
+    }
+
+    pub fn has_peer_access(&self, a: Ctx, b: Ctx) -> Result<bool> {
+        Ok(self.driver.can_access(a, b)? && self.driver.can_access(b, a)?)
+    }
+
+    /// Reads the link and the throttling of the GPU that holds `ctx`. Call it while that GPU works.
+    pub fn observe_under_load(&self, ctx: Ctx, into: &mut Observed) {
+        let gpu = self.contexts.iter().find(|(_, own)| **own == ctx);
+        if let Some(Ok(watch)) = gpu.and_then(|(gpu, _)| self.watches.get(&gpu.index)) {
+            watch.observe_under_load(into);
+        }
+    }
+}
+
+impl Residence {
+    pub fn observe(self, into: &mut Observed) {
+        into.set(observed::DRIVER_PINNED, self.pinned);
+        into.set(observed::PAGE_LOCKED, self.locked);
+        into.set_known(observed::MEMORY_NUMA_NODE, self.node);
+        into.set_known("huge_pages", self.huge_pages);
+    }
+}
