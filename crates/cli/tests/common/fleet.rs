@@ -73,8 +73,8 @@ impl Controller {
 
     pub fn is_online(&self, name: &str) -> bool {
         let agents = self.get("/api/v1/agents");
-        let agents = agents.as_array().or(agents["agents"].as_array()).unwrap();
-        agents.iter().any(|agent| agent["name"] == name && agent["state"] != "offline")
+        let agents = agents.as_array().unwrap();
+        agents.iter().any(|agent| agent["name"] == name && agent["online"] == true)
     }
 
     pub fn run(&self, id: &str) -> Run {

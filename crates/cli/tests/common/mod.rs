@@ -15,6 +15,9 @@ pub use process::Process;
 /// Generous, since tests share a few busy cores.
 pub const PATIENCE: Duration = Duration::from_secs(120);
 
+/// A run of one case that takes no time on any machine.
+pub const SMALL_COPY: &str = "run host-copy --sizes 64KiB --threads 1 --samples 3";
+
 /// Polls until `probe` gives a value.
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {

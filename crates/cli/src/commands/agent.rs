@@ -1,0 +1,75 @@
+//! `agent`: joins a controller and measures what it assigns.
+
+use std::path::PathBuf;
+
+use fabricbench_agent::{Agent, Config, WorkerCommand, host_name};
+use fabricbench_model::Verdict;
+
+use crate::arguments::{SetupArgs, parse};
+use crate::connection::Connection;
+use crate::files;
+use crate::signals::Stop;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "The token is needed only the first time: the agent exchanges it for a credential of its own.
+
+Examples:
+  FABRICBENCH_TOKEN=... fabricbench agent --controller https://bench.example.com:7400 --cluster lab
+  fabricbench agent --label rack=r12 --scratch nvme=/mnt/nvme --env torch=/opt/venv"
+)]
+pub struct Args {
+    /// The name to join under [default: the host name]
+    #[arg(long)]
+    name: Option<String>,
+    /// The cluster that this host belongs to
+    #[arg(long, value_name = "NAME")]
+    cluster: Option<String>,
+    /// A label for this host, such as rack=r12
+    #[arg(long, value_name = "K=V", value_parser = parse::pair)]
+    label: Vec<(String, String)>,
+    /// Keep the credential and unsent results here [default: ~/.local/share/fabricbench/agents/NAME]
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// Join for one job: the host is retired when the agent ends, and its name is free again
+    #[arg(long)]
+    transient: bool,
+    /// Start this program in place of each worker; for tests
+    #[arg(long, hide = true, value_name = "PROGRAM")]
+    worker: Option<PathBuf>,
+    #[command(flatten)]
+    setup: SetupArgs,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub async fn execute(args: Args) -> anyhow::Result<Verdict> {
+    let data = match args.data {
+        // Hosts often share a home folder, so each name gets its own.
+        None if !args.transient => {
+            let name = args.name.clone().unwrap_or_else(host_name).replace('/', "_");
+            Some(files::default_data("agents")?.join(name))
+        }
+        given => given,
+    };
+    let config = Config {
+        token: args.connection.token().map(str::to_owned),
+        trust: args.connection.trust(),
+        name: args.name,
+        cluster: args.cluster,
+        labels: args.label.into_iter().collect(),
+        data,
+        setup: args.setup.setup()?,
+        transient: args.transient,
+        worker: WorkerCommand { program: args.worker, ..WorkerCommand::default() },
+        ..Config::new(args.connection.required_url()?)
+    };
+    let agent = Agent::start(config).await?;
+    let mut stop = Stop::listen()?;
+    tokio::select! {
+        refusal = agent.stopped() => return Err(refusal.into()),
+        () = stop.requested() => {}
+    }
+    agent.shutdown().await;
+    Ok(Verdict::Pass)
+}

@@ -1,0 +1,179 @@
+//! `list`: the benchmarks and presets, their parameters, and which of them this machine can run.
+
+use std::sync::Arc;
+
+use fabricbench_agent::{WorkerCommand, host_name, survey};
+use fabricbench_model::command_line::{command_line, size_list};
+use fabricbench_model::{Catalog, Descriptor, Host, Parameter, Preset, Spec, Tags, Verdict, text};
+use serde::Serialize;
+
+use crate::arguments::SetupArgs;
+use crate::failure::bad_input;
+use crate::report::{self, show};
+use crate::session::default_scratch;
+use crate::terminal::{self, Table};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  fabricbench list
+  fabricbench list host-to-device
+  fabricbench list --env ~/venv --json")]
+pub struct Args {
+    /// Show the parameters of this benchmark, or the steps of this preset
+    name: Option<String>,
+    /// Print the list as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    setup: SetupArgs,
+}
+
+#[derive(Serialize)]
+struct Listing<'a> {
+    host: &'a str,
+    benchmarks: Vec<Entry<'a, Descriptor>>,
+    presets: Vec<Entry<'a, Preset>>,
+}
+
+#[derive(Serialize)]
+struct Entry<'a, T> {
+    #[serde(flatten)]
+    item: &'a T,
+    #[serde(flatten)]
+    availability: Availability,
+}
+
+/// What becomes of a benchmark or a preset here, with its defaults.
+#[derive(Serialize)]
+struct Availability {
+    /// Some of its cases can run.
+    available: bool,
+    /// Why the others cannot.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<String>,
+}
+
+pub async fn execute(args: Args) -> anyhow::Result<Verdict> {
+    let name = host_name();
+    let setup = args.setup.setup_with_scratch(default_scratch())?;
+    let found = survey(&WorkerCommand::default(), &name, &setup).await?;
+    let (inventory, catalog) = (Arc::new(found.inventory), Arc::new(found.catalog));
+    let host = Host { name, inventory, catalog, ..Host::default() };
+    let wanted = |name: &str| args.name.as_ref().is_none_or(|wanted| wanted == name);
+    let check = |name: &str| availability(name, &host, &args.setup);
+    let listing = Listing {
+        host: &host.name,
+        benchmarks: (host.catalog.benchmarks.iter().filter(|item| wanted(&item.name)))
+            .map(|item| Entry { item, availability: check(&item.name) })
+            .collect(),
+        presets: (host.catalog.presets.iter().filter(|item| wanted(&item.name)))
+            .map(|item| Entry { item, availability: check(&item.name) })
+            .collect(),
+    };
+    let text = match (&args.name, listing.benchmarks.first(), listing.presets.first()) {
+        (None, ..) => overview(&listing),
+        (_, Some(entry), _) => entry.availability.after(benchmark(entry.item)),
+        (_, _, Some(entry)) => entry.availability.after(preset(entry.item)),
+        (Some(name), None, None) => return Err(unknown(name, &host.catalog)),
+    };
+    terminal::answer(args.json, &listing, &text)?;
+    Ok(Verdict::Pass)
+}
+
+fn availability(name: &str, host: &Host, setup: &SetupArgs) -> Availability {
+    let mut spec = Spec { benchmarks: vec![name.to_owned()], ..Spec::default() };
+    setup.choose_declared(&mut spec.options);
+    match fabricbench_plan::plan(&spec, std::slice::from_ref(host)) {
+        Ok(plan) => Availability {
+            available: !plan.tasks.is_empty(),
+            reason: plan.settled.into_iter().find_map(|(_, skipped)| skipped.reason),
+        },
+        Err(error) => Availability { available: false, reason: Some(error.message) },
+    }
+}
+
+impl Availability {
+    fn word(&self) -> &'static str {
+        match (self.available, &self.reason) {
+            (true, None) => "yes",
+            (true, Some(_)) => "in part",
+            (false, _) => "no",
+        }
+    }
+
+    fn after(&self, description: String) -> String {
+        let reason = report::or_empty(self.reason.as_ref().map(|reason| format!("; {reason}")));
+        format!("{description}\n\nRuns here: {}{reason}", self.word())
+    }
+}
+
+fn overview(listing: &Listing) -> String {
+    let mut reasons: Vec<&str> = Vec::new();
+    let benchmarks =
+        listing.benchmarks.iter().map(|one| (&one.item.name, &one.item.summary, &one.availability));
+    let presets =
+        listing.presets.iter().map(|one| (&one.item.name, &one.item.summary, &one.availability));
+    let mut blocks = Vec::new();
+    for (heading, entries) in
+        [("Benchmark", Vec::from_iter(benchmarks)), ("Preset", Vec::from_iter(presets))]
+    {
+        let mut table = Table::new(&[heading, "Runs here", "Measures"]);
+        for (name, summary, availability) in entries {
+            let mark = availability.reason.as_deref().map(|reason| footnote(&mut reasons, reason));
+            table.row([
+                name,
+                &format!("{}{}", availability.word(), report::or_empty(mark)),
+                summary,
+            ]);
+        }
+        blocks.push(table.to_string());
+    }
+    let notes = reasons.iter().zip(1..).map(|(reason, number)| format!("[{number}] {reason}"));
+    blocks.push(notes.collect::<Vec<_>>().join("\n"));
+    report::join(blocks)
+}
+
+fn footnote<'a>(reasons: &mut Vec<&'a str>, reason: &'a str) -> String {
+    if !reasons.contains(&reason) {
+        reasons.push(reason);
+    }
+    format!(" [{}]", reasons.iter().take_while(|known| **known != reason).count() + 1)
+}
+
+fn benchmark(benchmark: &Descriptor) -> String {
+    let mut text = format!("{}: {}", benchmark.name, benchmark.summary);
+    if !benchmark.default_sizes.is_empty() {
+        text += &format!("\n\n--sizes {}", size_list(&benchmark.default_sizes));
+    }
+    report::join([text].into_iter().chain(benchmark.parameters.iter().map(parameter)))
+}
+
+fn parameter(parameter: &Parameter) -> String {
+    let Parameter { name, help, kind, .. } = parameter;
+    let defaults: Vec<String> = parameter.defaults.iter().map(|value| show(name, value)).collect();
+    let conditions: Vec<String> = parameter.only_when.iter().map(ToString::to_string).collect();
+    let only = match conditions.as_slice() {
+        [] => String::new(),
+        conditions => format!("; only with {}", conditions.join(" or ")),
+    };
+    let defaults = if defaults.is_empty() { "VALUE".to_owned() } else { defaults.join(",") };
+    format!("--set {name}={defaults}\n    {help}\n    Takes {}{only}", kind.expects())
+}
+
+fn preset(preset: &Preset) -> String {
+    let steps = preset.steps.iter().filter_map(|step| {
+        let (benchmarks, options) = (vec![step.benchmark.clone()], step.options.clone());
+        command_line(&Spec { benchmarks, options, ..Spec::default() }, &Tags::default())
+    });
+    format!("{}: {}\n\n{}", preset.name, preset.summary, steps.collect::<Vec<_>>().join("\n"))
+}
+
+fn unknown(name: &str, catalog: &Catalog) -> anyhow::Error {
+    let benchmarks = catalog.benchmarks.iter().map(|benchmark| benchmark.name.as_str());
+    let names = benchmarks.chain(catalog.presets.iter().map(|preset| preset.name.as_str()));
+    let remedy = text::nearest(name, names)
+        .map_or("`fabricbench list` names them".to_owned(), |near| {
+            format!("did you mean `{near}`?")
+        });
+    bad_input(format!("`{name}` is not a benchmark or a preset: {remedy}"))
+}

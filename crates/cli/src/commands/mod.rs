@@ -1,0 +1,108 @@
+//! The commands, one file each.
+
+mod agent;
+mod audit;
+mod compare;
+mod completions;
+mod export;
+mod gate;
+mod hosts;
+mod import;
+mod list;
+mod run;
+mod runs;
+mod serve;
+mod tokens;
+mod up;
+
+use fabricbench_model::Verdict;
+use tokio::runtime::Builder;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Start a controller and an agent for this machine, and print a link to the dashboard
+    Up(up::Args),
+    /// Measure on this machine or on a controller's agents, and wait
+    Run(Box<run::Args>),
+    /// Say what can be measured here
+    List(list::Args),
+    /// Read other tools' output as one run, and store it if a controller is given
+    Import(import::Args),
+    /// Print a run as a table
+    Show(export::Args),
+    /// Write a run as JSON, as CSV or in another tool's format
+    Export(export::Args),
+    /// Compare runs, case by case
+    Compare(compare::Args),
+    /// Decide whether a run is slower than its baseline
+    Gate(gate::Args),
+    /// Start a controller: pages, API and agents on one port
+    Serve(serve::Args),
+    /// Join a controller, and measure what it assigns
+    Agent(agent::Args),
+    /// List, follow, cancel and delete a controller's runs
+    Runs(runs::Args),
+    /// List, pause, move and retire a controller's hosts
+    Hosts(hosts::Args),
+    /// List, make and revoke tokens
+    Tokens(tokens::Args),
+    /// List who launched, cancelled, deleted or granted what
+    Audit(audit::Args),
+    /// Print a completion script for a shell
+    Completions(completions::Args),
+}
+
+impl Command {
+    pub async fn execute(self) -> anyhow::Result<Verdict> {
+        match self {
+            Self::Up(args) => up::execute(args).await,
+            Self::Run(args) => run::execute(*args).await,
+            Self::List(args) => list::execute(args).await,
+            Self::Import(args) => import::execute(args).await,
+            Self::Show(args) => export::show(args).await,
+            Self::Export(args) => export::execute(args).await,
+            Self::Compare(args) => compare::execute(args).await,
+            Self::Gate(args) => gate::execute(args).await,
+            Self::Serve(args) => serve::execute(args).await,
+            Self::Agent(args) => agent::execute(args).await,
+            Self::Runs(args) => runs::execute(args).await,
+            Self::Hosts(args) => hosts::execute(args).await,
+            Self::Tokens(args) => tokens::execute(args).await,
+            Self::Audit(args) => audit::execute(args).await,
+            Self::Completions(args) => completions::execute(&args),
+        }
+    }
+
+    /// What is logged unless the user says otherwise. Other commands report in their own words.
+    pub fn default_log(&self) -> &'static str {
+        match self {
+            Self::Serve(_) | Self::Agent(_) => "warn,fabricbench=info",
+            Self::Up(_) => "warn",
+            _ => "error",
+        }
+    }
+
+    /// A thread for each core would cost an idle agent on a large host much of its memory.
+    pub fn runtime(&self) -> Builder {
+        match self {
+            Self::Serve(_) | Self::Up(_) => Builder::new_multi_thread(),
+            _ => Builder::new_current_thread(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use crate::Cli;
+
+    #[test]
+    fn no_two_options_clash_and_every_command_has_an_example() {
+        Cli::command().debug_assert();
+        for command in Cli::command().get_subcommands() {
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            assert!(help.contains(&format!("fabricbench {}", command.get_name())), "{command}");
+        }
+    }
+}

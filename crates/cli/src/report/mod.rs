@@ -1,0 +1,121 @@
+//! A run as text for a terminal: the answer first, then the figures, then what to be wary of.
+
+mod figures;
+mod matrix;
+mod plan;
+mod problems;
+mod summary;
+
+use std::collections::BTreeMap;
+
+use fabricbench_model::{Bytes, Case, Measurement, Outcome, Run, Timestamp, Value, case};
+
+pub use plan::{planned, render_plan};
+use summary::span;
+
+/// How much of a large run to show.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Detail {
+    /// A case that ran in many places is one row, with its range.
+    Condensed,
+    Every,
+}
+
+pub fn render(run: &Run, detail: Detail) -> String {
+    let measured = run.measurements.iter().filter(|one| one.outcome == Outcome::Ok);
+    let benchmarks = grouped(measured, |one| one.benchmark.as_str());
+    let mut blocks = vec![summary::headline(run)];
+    if benchmarks.len() > 1 {
+        blocks.push(summary::overview(&benchmarks));
+    }
+    blocks.extend(benchmarks.iter().flat_map(|results| figures::sections(results, detail)));
+    blocks.extend(problems::blocks(run, detail));
+    join(blocks)
+}
+
+/// For standard error, when the figures go out in another form.
+pub fn without_figures(run: &Run, detail: Detail) -> String {
+    join([summary::headline(run)].into_iter().chain(problems::blocks(run, detail)))
+}
+
+/// Blocks of text with an empty line between them.
+pub fn join(blocks: impl IntoIterator<Item = String>) -> String {
+    blocks.into_iter().filter(|block| !block.is_empty()).collect::<Vec<_>>().join("\n\n")
+}
+
+/// The items that share a key, in the order in which the keys first appear.
+pub fn grouped<T: Copy, K: Ord>(
+    items: impl IntoIterator<Item = T>,
+    key: impl Fn(T) -> K,
+) -> Vec<Vec<T>> {
+    let (mut groups, mut positions) = (Vec::new(), BTreeMap::new());
+    for item in items {
+        let position = *positions.entry(key(item)).or_insert_with(|| {
+            groups.push(Vec::new());
+            groups.len() - 1
+        });
+        groups[position].push(item);
+    }
+    groups
+}
+
+/// `4 MiB engine=kernel block_bytes=1 MiB`.
+pub fn describe(case: &Case) -> String {
+    let size = case.size().map(|size| size.to_string());
+    let rest = case.iter().filter(|(key, _)| *key != case::SIZE_BYTES);
+    let rest = rest.map(|(key, value)| format!("{key}={}", show(key, value)));
+    size.into_iter().chain(rest).collect::<Vec<_>>().join(" ")
+}
+
+/// A parameter's value as it would be typed.
+pub fn show(key: &str, value: &Value) -> String {
+    match value.as_u64() {
+        Some(count) if key.ends_with("_bytes") => Bytes(count).exact(),
+        _ => value.to_string(),
+    }
+}
+
+/// What all of these cases agree on.
+fn shared_case(results: &[&Measurement]) -> Case {
+    let mut shared = results.first().map(|first| first.case.clone()).unwrap_or_default();
+    shared.0.retain(|key, value| results.iter().all(|one| one.case.get(key) == Some(value)));
+    shared
+}
+
+/// Every flag that any of these results has.
+fn flags(results: &[&Measurement]) -> String {
+    let flags: std::collections::BTreeSet<_> = results.iter().flat_map(|one| &one.flags).collect();
+    flags.iter().map(|flag| flag.as_str()).collect::<Vec<_>>().join(", ")
+}
+
+/// The slowest result and the middle one, which is the slower of two middle ones.
+fn slowest_and_median<'a>(results: &[&'a Measurement]) -> (&'a Measurement, &'a Measurement) {
+    let mut sorted = results.to_vec();
+    sorted.sort_by(|a, b| speed(a).total_cmp(&speed(b)));
+    (sorted[0], sorted[(sorted.len() - 1) / 2])
+}
+
+/// Orders the results of one case. Greater is faster.
+fn speed(one: &Measurement) -> f64 {
+    let rate = one.bandwidth_gbs.or(one.bus_bandwidth_gbs).map(|rate| rate.0);
+    rate.or(one.time_us.map(|time| -time.0)).unwrap_or(f64::NEG_INFINITY)
+}
+
+/// A result's main figure with its unit.
+fn figure(one: &Measurement) -> String {
+    let bus = one.bus_bandwidth_gbs.filter(|rate| rate.0 > 0.0).map(|rate| format!("{rate} bus"));
+    let rate = bus.or(one.bandwidth_gbs.map(|rate| rate.to_string()));
+    rate.unwrap_or_else(|| or_empty(one.time_us))
+}
+
+/// `2025-03-31 14:00Z`.
+pub fn minute(time: Timestamp) -> String {
+    time.to_jiff().strftime("%Y-%m-%d %H:%MZ").to_string()
+}
+
+pub fn or_empty(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,42 @@
+//! What a run would do.
+
+use fabricbench_model::command_line::size_list;
+use fabricbench_model::text::counted;
+use fabricbench_model::{Bytes, Measurement, Plan, PlannedCase};
+
+use super::{Detail, describe, grouped, join, problems, span};
+use crate::terminal::Table;
+
+/// The cases that would run, in order, as measurements with no figures.
+pub fn planned(plan: &Plan) -> Vec<Measurement> {
+    let mut cases: Vec<&PlannedCase> = plan.tasks.iter().flat_map(|task| &task.cases).collect();
+    cases.sort_by_key(|case| case.index);
+    cases.into_iter().map(PlannedCase::measurement).collect()
+}
+
+pub fn render_plan(plan: &Plan, detail: Detail) -> String {
+    let cases = planned(plan);
+    let mut table = Table::new(&["Benchmark", "Case", "Sizes", "Where", "Flags"]);
+    let place = |one| (detail == Detail::Every).then_some(one);
+    for curve in grouped(&cases, |one| (&one.benchmark, one.case.curve(), place(&one.placement))) {
+        let sizes = grouped(curve.iter().filter_map(|one| one.case.size()), |size| size);
+        let sizes: Vec<Bytes> = sizes.iter().map(|same| same[0]).collect();
+        let first = curve[0];
+        let places = match grouped(curve.iter().copied(), |one| &one.placement).len() {
+            1 => first.placement.to_string(),
+            count => counted(count, "place"),
+        };
+        let case = describe(&first.case.curve());
+        table.row([&first.benchmark, &case, &size_list(&sizes), &places, &super::flags(&curve)]);
+    }
+    let headline = format!(
+        "Would measure {} on {} in about {}",
+        counted(cases.len(), "case"),
+        counted(plan.hosts.len(), "host"),
+        span(plan.expected_seconds),
+    );
+    let settled: Vec<Measurement> = plan.settled.iter().map(|(_, one)| one.clone()).collect();
+    let table = if table.is_empty() { String::new() } else { table.to_string() };
+    let blocks = [headline, table, problems::notes(&plan.caveats)];
+    join(blocks.into_iter().chain(problems::unmeasured(&settled, detail)))
+}

@@ -1,0 +1,77 @@
+//! The answer: how the run ended, and one figure for each benchmark.
+
+use fabricbench_model::text::counted;
+use fabricbench_model::{Flag, Measurement, OriginKind, Outcome, Run, hostlist};
+
+use super::{describe, figure, flags, grouped, shared_case, slowest_and_median, speed};
+use crate::terminal::{Table, one_line};
+
+/// `Complete: 12 cases measured, 2 skipped, on node01 in 2.1 s`, and what kind of run it is.
+pub fn headline(run: &Run) -> String {
+    let (first, rest) = run.info.state.as_str().split_at(1);
+    let mut line = format!("{}{rest}: {}", first.to_uppercase(), counts(run));
+    let hosts: Vec<String> = run.hosts.iter().map(|host| host.name.clone()).collect();
+    match hostlist::compress(&hosts) {
+        list if list.is_empty() => {}
+        list if list.len() > 60 => line += &format!(" on {}", counted(hosts.len(), "host")),
+        list => line += &format!(" on {list}"),
+    }
+    if let Some((start, end)) = run.info.started_at.zip(run.info.finished_at) {
+        line += &format!(" in {}", span(end.since(start).as_secs_f64()));
+    }
+    let origin = match run.info.origin.kind {
+        OriginKind::Measured => None,
+        OriginKind::Imported => Some(format!("Imported from {}", run.info.origin.tool)),
+        OriginKind::Simulated => Some("SIMULATED: from a model, not from hardware".to_owned()),
+    };
+    let lines = [line].into_iter().chain(run.info.reason.clone()).chain(origin);
+    lines.map(|line| one_line(&line)).collect::<Vec<_>>().join("\n")
+}
+
+fn counts(run: &Run) -> String {
+    let count = |outcome| run.measurements.iter().filter(|one| one.outcome == outcome).count();
+    let planned = run.info.planned_cases.unwrap_or(0) as usize;
+    let others = [
+        (count(Outcome::WrongData), "with WRONG DATA"),
+        (count(Outcome::Failed), "failed"),
+        (count(Outcome::Skipped), "skipped"),
+        (planned.saturating_sub(run.measurements.len()), "not run"),
+    ];
+    let others = others.iter().filter(|(count, _)| *count > 0);
+    let others: String = others.map(|(count, word)| format!(", {count} {word}")).collect();
+    format!("{} measured{others}", counted(count(Outcome::Ok), "case"))
+}
+
+/// `0.4 s`, `12 min`, `3.5 h`.
+pub fn span(seconds: f64) -> String {
+    match seconds {
+        ..120.0 => format!("{seconds:.1} s"),
+        ..7200.0 => format!("{:.0} min", seconds / 60.0),
+        _ => format!("{:.1} h", seconds / 3600.0),
+    }
+}
+
+/// Each benchmark's fastest case at its largest size, where a cache has the least to say.
+pub fn overview(benchmarks: &[Vec<&Measurement>]) -> String {
+    let mut table = Table::new(&["Benchmark", ">Median", "Case", "Slowest", "Flags"]);
+    for results in benchmarks {
+        let cases = grouped(results.iter().copied(), |one| &one.case);
+        let rank = |places: &[&Measurement]| {
+            let (_, median) = slowest_and_median(places);
+            (!median.has(Flag::Cached), median.case.size(), speed(median))
+        };
+        let Some(best) = cases.iter().reduce(|a, b| if rank(b) > rank(a) { b } else { a }) else {
+            continue;
+        };
+        let (slowest, median) = slowest_and_median(best);
+        let shared = shared_case(results).curve();
+        let mut case = median.case.clone();
+        case.0.retain(|key, _| shared.get(key).is_none());
+        let slowest = match best.len() {
+            1 => String::new(),
+            _ => format!("{} on {}", figure(slowest), slowest.placement),
+        };
+        table.row([&median.benchmark, &figure(median), &describe(&case), &slowest, &flags(best)]);
+    }
+    format!("Best case at the largest size\n{table}")
+}

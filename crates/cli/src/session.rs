@@ -1,0 +1,134 @@
+//! Measuring through a controller: the user's, or one in this process with an agent for this
+//! machine. Both take the same path from here on.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use fabricbench_agent::Agent;
+use fabricbench_api::Client;
+use fabricbench_controller::Controller;
+use fabricbench_model::fleet::HostStatus;
+use fabricbench_model::{Host, Run, RunId, Spec, Tags};
+use tokio::sync::Mutex;
+
+use crate::arguments::SetupArgs;
+use crate::connection::Connection;
+use crate::follow::follow;
+use crate::signals::Stop;
+
+/// Where to measure.
+#[derive(clap::Args)]
+pub struct Target {
+    #[command(flatten)]
+    pub setup: SetupArgs,
+    #[command(flatten)]
+    pub connection: Connection,
+}
+
+impl Target {
+    /// Adds the environments and scratch folders that were given.
+    pub fn complete(&self, spec: &mut Spec) -> anyhow::Result<()> {
+        if self.connection.url().is_some() {
+            return self.setup.choose_by_name(&mut spec.options);
+        }
+        self.setup.choose_declared(&mut spec.options);
+        Ok(())
+    }
+}
+
+pub struct Session<'a> {
+    target: &'a Target,
+    client: Client,
+    local: Option<(Controller, Agent)>,
+    stop: Mutex<Stop>,
+}
+
+impl<'a> Session<'a> {
+    /// From here on, Ctrl-C cancels a run in place of ending the process.
+    pub async fn open(target: &'a Target) -> anyhow::Result<Self> {
+        let (client, local) = match target.connection.client()? {
+            Some(client) => (client, None),
+            None => {
+                let setup = target.setup.setup_with_scratch(default_scratch())?;
+                let config = fabricbench_controller::Config::temporary();
+                let controller = Controller::start(config).await?;
+                let (url, token) = (controller.url(), controller.admin_token());
+                let client = Client::new(url, token)?;
+                let token = Some(token.to_owned());
+                let config = fabricbench_agent::Config::new(url);
+                let agent =
+                    Agent::start(fabricbench_agent::Config { token, setup, ..config }).await?;
+                agent.joined().await?;
+                (client, Some((controller, agent)))
+            }
+        };
+        Ok(Self { target, client, local, stop: Mutex::new(Stop::listen()?) })
+    }
+
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.local.is_some()
+    }
+
+    /// The hosts that a run could take now.
+    pub async fn hosts(&self) -> anyhow::Result<Vec<Host>> {
+        online_hosts(self.client()).await
+    }
+
+    /// Launches a run and waits for it, showing progress. Ctrl-C cancels it, and it is returned
+    /// with the cases that had finished.
+    pub async fn measure(&self, spec: &Spec, tags: &Tags) -> anyhow::Result<Run> {
+        let id = self.launch(spec, tags).await?;
+        follow(&self.client, &id, Some(&mut *self.stop.lock().await)).await
+    }
+
+    pub async fn launch(&self, spec: &Spec, tags: &Tags) -> anyhow::Result<RunId> {
+        let id = self.client.launch(&self.adapted(spec)?, tags).await?.info.id;
+        if !self.is_local() {
+            crate::terminal::note(&format!("Launched {}/runs/{id}", self.client.url()));
+        }
+        Ok(id)
+    }
+
+    /// The spec as it is launched.
+    pub fn adapted(&self, spec: &Spec) -> anyhow::Result<Spec> {
+        let mut spec = spec.clone();
+        self.target.complete(&mut spec)?;
+        if self.is_local() {
+            // This machine is in no cluster, so the name only files the run.
+            spec.hosts.cluster = None;
+        }
+        Ok(spec)
+    }
+
+    /// Returns once this machine's workers are gone.
+    pub async fn close(self) {
+        if let Some((controller, agent)) = self.local {
+            agent.shutdown().await;
+            controller.shutdown().await;
+        }
+    }
+}
+
+pub async fn online_hosts(client: &Client) -> anyhow::Result<Vec<Host>> {
+    let (agents, catalog) = tokio::try_join!(client.agents(), client.catalog())?;
+    let catalog = Arc::new(catalog);
+    let ready = agents.into_iter().filter(|one| one.online && one.status == HostStatus::Active);
+    let hosts = ready.map(|agent| Host {
+        id: agent.id,
+        name: agent.name,
+        cluster: agent.cluster,
+        labels: agent.labels,
+        inventory: Arc::new(agent.inventory),
+        catalog: Arc::clone(&catalog),
+    });
+    Ok(hosts.collect())
+}
+
+/// `/tmp` is often memory and a home folder is often on the network; `/var/tmp` is a local disk.
+pub fn default_scratch() -> PathBuf {
+    Some(PathBuf::from("/var/tmp")).filter(|path| path.is_dir()).unwrap_or_else(std::env::temp_dir)
+}

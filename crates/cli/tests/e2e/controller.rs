@@ -1,0 +1,139 @@
+//! `up`, `serve` and `agent`, and the commands that talk to them.
+
+use std::net::TcpListener;
+
+use fabricbench_model::{Outcome, RunState};
+
+use crate::common::{Controller, Finish, SMALL_COPY, fabricbench, folder, wait_for};
+use crate::files::{document, save};
+
+const ENDLESS: &str = "run host-copy --sizes 8KiB --threads 1 --duration 10m --detach";
+
+#[test]
+fn up_measures_this_machine_and_keeps_the_run_across_a_kill() {
+    let mut up = Controller::start_with("up");
+    assert!(up.sign_in.starts_with(&up.url));
+    let run = up.command(SMALL_COPY).arg("--json").finish().exits(0).run();
+    assert_eq!(run.measurements[0].outcome, Outcome::Ok);
+
+    up.restart();
+    let id = run.info.id.as_str();
+    assert_eq!(up.command("export").arg(id).finish().exits(0).run(), run);
+    up.command("runs list --benchmark host-copy").finish().exits(0).prints(id);
+    let again = up.command(SMALL_COPY).arg("--json").finish().exits(0).run();
+    assert_eq!(again.hosts[0].id, run.hosts[0].id);
+    up.command("compare").args([id, again.info.id.as_str()]).finish().exits(0).prints("host-copy");
+
+    up.process.signal("TERM");
+    up.process.wait().exits(0);
+}
+
+#[test]
+fn hosts_are_chosen_paused_and_retired() {
+    let controller = Controller::start();
+    let _first = controller.agent("node1", "--cluster lab --label rack=a");
+    let mut second = controller.agent("node2", "--cluster lab");
+    let hosts = |options: &str| -> Vec<String> {
+        let command = format!("{SMALL_COPY} --json {options}");
+        let run = controller.command(&command).finish().exits(0).run();
+        run.hosts.into_iter().map(|host| host.name).collect()
+    };
+    assert_eq!(hosts("--cluster lab"), ["node1", "node2"]);
+    assert_eq!(hosts("--host-label rack=a"), ["node1"]);
+    controller.command(SMALL_COPY).arg("--dry-run").finish().exits(0).prints("2 cases on 2 hosts");
+
+    controller.command("hosts pause node[2-3]").finish().exits(2).warns("node3");
+    controller.command("hosts pause node1").finish().exits(0).prints("paused");
+    assert_eq!(hosts(""), ["node2"]);
+    controller.command("hosts resume node1").finish().exits(0);
+    controller.command("hosts move node1 spare").finish().exits(0).prints("spare");
+    controller.command("hosts rename node1 old1").finish().exits(0);
+    assert_eq!(hosts("--cluster spare"), ["old1"]);
+
+    second.process.signal("TERM");
+    second.process.wait().exits(0);
+    controller.command("hosts retire node2").finish().exits(0);
+    controller.command("hosts list").finish().exits(0).prints("retired");
+}
+
+#[test]
+fn a_detached_run_is_cancelled_followed_and_deleted() {
+    let up = Controller::start_with("up");
+    let id = up.command(ENDLESS).finish().exits(0).stdout.trim().to_owned();
+    wait_for("the run to start", || (up.run(&id).info.state == RunState::Running).then_some(()));
+    up.command(SMALL_COPY).args(["--queue-timeout", "1s"]).finish().exits(3);
+    up.command("runs cancel").arg(&id).finish().exits(0).prints("cancelled");
+    let run = up.command("runs wait --json").arg(&id).finish().exits(3).run();
+    assert_eq!(run.info.state, RunState::Cancelled);
+    up.command("runs delete").arg(&id).finish().exits(0);
+    up.command("show").arg(&id).finish().exits(2);
+    up.command("audit").finish().exits(0).prints(&id);
+}
+
+#[test]
+fn a_token_does_what_its_role_allows_until_it_is_revoked() {
+    let (controller, folder) = (Controller::start(), folder());
+    let path = save(folder.path(), &document("a", 10.0));
+    let made = controller.command("tokens create reader --role viewer --expires 1h").finish();
+    let secret = made.exits(0).stdout.trim().to_owned();
+    let as_reader = |arguments: &str| {
+        let mut command = controller.command(arguments);
+        command.env("FABRICBENCH_TOKEN", &secret);
+        command
+    };
+    as_reader("import").arg(&path).finish().exits(2);
+    controller.command("import --cluster lab").arg(&path).finish().exits(0).warns("Stored");
+    let listed = as_reader("runs list --cluster lab --json").finish().exits(0).json();
+    assert_eq!(listed.as_array().unwrap().len(), 1);
+    as_reader("agent --transient").finish().exits(2);
+
+    let tokens = controller.command("tokens list").finish().exits(0).prints("reader");
+    assert!(!tokens.stdout.contains(&secret));
+    controller.command("tokens revoke reader").finish().exits(0);
+    as_reader("runs list").finish().exits(2).warns("token");
+    assert!(!controller.process.stderr().contains(&secret));
+}
+
+#[test]
+fn a_request_cannot_name_a_path_on_an_agent() {
+    let controller = Controller::start();
+    for option in ["--scratch /tmp", "--env torch=/opt/venv", "--env ../venv"] {
+        controller
+            .command(&format!("{SMALL_COPY} {option}"))
+            .finish()
+            .exits(2)
+            .warns("takes a name");
+    }
+    controller.command(SMALL_COPY).finish().exits(2).warns("no host is online");
+}
+
+#[test]
+fn a_controller_that_is_gone_is_a_failure_of_the_infrastructure() {
+    let mut controller = Controller::start();
+    controller.process.signal("TERM");
+    controller.process.wait().exits(0);
+    controller.command(SMALL_COPY).finish().exits(4).warns("cannot reach");
+    controller.command("runs list").env("FABRICBENCH_TOKEN", "").finish().exits(2).warns("token");
+    fabricbench("runs list").finish().exits(2).warns("--controller");
+}
+
+#[test]
+fn a_port_in_use_is_named() {
+    let (taken, data) = (TcpListener::bind("127.0.0.1:0").unwrap(), folder());
+    let address = taken.local_addr().unwrap().to_string();
+    let mut serve = fabricbench(&format!("serve --listen {address} --data"));
+    serve.arg(data.path()).finish().exits(2).warns(&address);
+}
+
+#[test]
+fn logs_can_be_json_lines() {
+    let controller = Controller::start_with("serve --log-format json");
+    let _agent = controller.agent("node1", "");
+    let log = wait_for("a log line", || {
+        Some(controller.process.stderr()).filter(|log| log.ends_with('\n'))
+    });
+    for line in log.lines() {
+        let entry: serde_json::Value = serde_json::from_str(line).unwrap();
+        assert!(entry["level"].is_string() && entry["message"].is_string(), "{line}");
+    }
+}
