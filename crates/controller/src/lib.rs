@@ -7,6 +7,7 @@ mod access;
 mod api;
 mod config;
 mod controller;
+mod dashboard;
 mod data;
 pub mod engine;
 pub mod grpc;

@@ -15,6 +15,7 @@ use crate::{Service, api, grpc};
 pub fn all(service: Service, access: Access) -> Router {
     let for_callers = Router::new()
         .merge(api::router(service.clone()))
+        .merge(crate::dashboard::router(service.clone()))
         .merge(access::sign_in_routes(access.clone()))
         .layer(from_fn_with_state(access, access::identify))
         .layer(SetResponseHeaderLayer::if_not_present(

@@ -17,4 +17,4 @@ macro_rules! migration {
 }
 
 /// In order. A database's version is the number of them that it has had.
-pub const MIGRATIONS: &[Migration] = &[migration!("0001_initial")];
+pub const MIGRATIONS: &[Migration] = &[migration!("0001_initial"), migration!("0002_dashboard")];

@@ -5,6 +5,7 @@
 
 mod access;
 mod connect;
+pub mod dashboard;
 mod dictionary;
 mod error;
 mod hosts;

@@ -1,5 +1,4 @@
-//! What pages read and do. The controller implements it, and checks nothing about the caller:
-//! each route has already demanded its role.
+//! What pages read and do. The controller implements it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +14,7 @@ use fabricbench_model::listing::{Page, RunFilter, RunSummary};
 use fabricbench_model::progress::RunProgress;
 use fabricbench_model::sweep::{SavedSweep, Sweep};
 use fabricbench_model::{
-    Bytes, Finding, Host, HostId, HostSelector, Measurement, Plan, RunId, Spec, Tags, Timestamp,
+    Bytes, Catalog, Finding, Host, HostId, Measurement, Plan, RunId, Spec, Tags, Timestamp,
 };
 use futures::stream::BoxStream;
 use serde::{Deserialize, Serialize};
@@ -57,7 +56,7 @@ pub trait Results {
     ) -> Result<Page<RunSummary>>;
     async fn summary(&self, id: &RunId) -> Result<RunSummary>;
     async fn spec(&self, id: &RunId) -> Result<Option<Spec>>;
-    async fn digest(&self, run: &RunSummary) -> Result<Arc<Digest>>;
+    async fn digest(&self, id: &RunId) -> Result<Arc<Digest>>;
     /// With its samples and parts.
     async fn measurement(&self, id: &RunId, index: u32) -> Result<Option<Measurement>>;
     async fn findings(&self, id: &RunId) -> Result<Vec<Finding>>;
@@ -91,8 +90,6 @@ pub trait Control {
     async fn preview(&self, spec: &Spec) -> Result<Plan>;
     async fn launch(&self, caller: &Caller, spec: Spec, tags: Tags) -> Result<RunId>;
     async fn launch_again(&self, caller: &Caller, id: &RunId, which: Again) -> Result<RunId>;
-    /// Plans and runs the tests that find faulty parts.
-    async fn diagnose(&self, caller: &Caller, hosts: HostSelector) -> Result<RunId>;
     async fn cancel(&self, caller: &Caller, id: &RunId) -> Result<()>;
     async fn import(
         &self,
@@ -101,7 +98,7 @@ pub trait Control {
         options: ImportOptions,
         tags: Tags,
     ) -> Result<RunId>;
-    async fn set_note(&self, caller: &Caller, id: &RunId, note: Option<String>) -> Result<()>;
+    async fn set_note(&self, caller: &Caller, id: &RunId, note: &str) -> Result<()>;
     async fn delete(&self, caller: &Caller, id: &RunId) -> Result<()>;
     async fn sweeps(&self) -> Result<Vec<SavedSweep>>;
     async fn save_sweep(&self, caller: &Caller, name: &str, sweep: Sweep) -> Result<()>;
@@ -114,13 +111,15 @@ pub trait Fleet {
     /// Every host that ever joined, by name.
     async fn members(&self) -> Result<Vec<Member>>;
     async fn change_host(&self, caller: &Caller, id: &HostId, change: HostChange) -> Result<()>;
-    /// The command that joins a host to this controller, which the browser reaches at `authority`.
-    fn enrol_command(&self, authority: &str, token: &str) -> String;
+    /// Every benchmark and preset that some ready host offers.
+    fn catalog(&self) -> Catalog;
+    /// The command that joins a host to this controller.
+    fn enrol_command(&self, token: &str) -> String;
 }
 
 #[async_trait]
 pub trait Access {
-    async fn tokens(&self) -> Result<Vec<Token>>;
+    async fn tokens(&self, caller: &Caller) -> Result<Vec<Token>>;
     /// Gives the secret, which is never shown again.
     async fn create_token(
         &self,
@@ -130,7 +129,12 @@ pub trait Access {
         life: Option<Duration>,
     ) -> Result<String>;
     async fn revoke_token(&self, caller: &Caller, id: &str) -> Result<()>;
-    async fn audit(&self, cursor: Option<&str>, limit: u32) -> Result<Page<AuditEntry>>;
+    async fn audit(
+        &self,
+        caller: &Caller,
+        cursor: Option<&str>,
+        limit: u32,
+    ) -> Result<Page<AuditEntry>>;
 }
 
 /// The cluster of the hosts and runs that name none.
@@ -157,7 +161,7 @@ pub enum Again {
 }
 
 /// A curve in one run, summed up over a cluster or a host.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Visited {
     pub run: RunId,
     pub at: Timestamp,

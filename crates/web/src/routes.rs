@@ -36,7 +36,6 @@ pub fn routes() -> Vec<Route> {
         GET "/fleet/{name}" Viewer host::page;
         POST "/fleet/{name}" Admin host::change;
         POST "/enrol" Admin access::enrol;
-        POST "/diagnose" Runner fleet::diagnose;
         GET "/launch" Viewer launch::page;
         POST "/launch" Runner launch::launch;
         POST "/launch/save" Runner launch::sweeps::save;

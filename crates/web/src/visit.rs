@@ -17,8 +17,6 @@ use crate::ui::{View, div, element, h3, link, views};
 pub struct Visit {
     pub backend: Arc<dyn Backend>,
     pub caller: Caller,
-    /// The host and port at which the browser reaches the controller.
-    pub authority: String,
     pub path: String,
     /// The id or name in the path, if the route has one.
     pub subject: String,

@@ -12,6 +12,7 @@ const SCHEDULE_PERIOD: Duration = Duration::from_secs(40);
 
 impl Service {
     pub(crate) fn spawn_chores(&self, _config: &Config, tasks: &mut JoinSet<()>) {
+        self.spawn_until_stopped(tasks, crate::dashboard::keep_sums(self.clone()));
         self.repeat(tasks, "schedule", SCHEDULE_PERIOD, async |service| {
             service.launch_due_sweeps(now()).await
         });

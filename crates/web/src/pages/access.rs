@@ -30,7 +30,7 @@ fn blank_form() -> Form {
 }
 
 async fn render(visit: &Visit, typed: &Form, news: View) -> Result<Page> {
-    let mut tokens = visit.backend.tokens().await?;
+    let mut tokens = visit.backend.tokens(&visit.caller).await?;
     tokens.sort_by_key(|token| !token.is_valid(show::now()));
     let roles = Role::ALL.iter().map(|role| (role.to_string(), role.to_string())).collect();
     let controls = views![
@@ -115,7 +115,7 @@ pub async fn revoke(visit: &Visit) -> Reply {
 
 pub async fn enrol(visit: &Visit) -> Reply {
     let token = visit.backend.create_token(&visit.caller, "enrol", Role::Join, Some(DAY)).await?;
-    let mut line = visit.backend.enrol_command(&visit.authority, &token);
+    let mut line = visit.backend.enrol_command(&token);
     if let Some(cluster) = visit.params.get("cluster") {
         line += &format!(" --cluster={}", quote(cluster));
     }
@@ -140,7 +140,8 @@ pub async fn enrol(visit: &Visit) -> Reply {
 }
 
 pub async fn audit(visit: &Visit) -> Reply {
-    let log = visit.backend.audit(visit.params.get("before"), ENTRIES_A_PAGE).await?;
+    let log =
+        visit.backend.audit(&visit.caller, visit.params.get("before"), ENTRIES_A_PAGE).await?;
     let rows = log.items.iter().map(|entry| {
         let subject = match entry.action.starts_with("run.") && entry.action != "run.delete" {
             true => link(crate::paths::run(&entry.subject.as_str().into()), &entry.subject),

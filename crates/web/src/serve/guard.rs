@@ -28,7 +28,7 @@ fn text(request: &Request, name: impl header::AsHeaderName) -> Option<&str> {
 }
 
 /// The host and port that the browser asked for. HTTP/2 has no `Host` header.
-pub fn authority(request: &Request) -> &str {
+fn authority(request: &Request) -> &str {
     let in_uri = request.uri().authority().map(|authority| authority.as_str());
     text(request, header::HOST).or(in_uri).unwrap_or_default()
 }

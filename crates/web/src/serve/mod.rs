@@ -74,14 +74,13 @@ async fn answer(
     caller: Caller,
     request: Request,
 ) -> Result<Answer> {
-    let authority = guard::authority(&request).to_owned();
     let (mut parts, body) = request.into_parts();
     let subject = Path::<String>::from_request_parts(&mut parts, &()).await;
     let subject = subject.map(|path| path.0).unwrap_or_default();
     let path = parts.uri.path().to_owned();
     let (params, uploads) = fields(Request::from_parts(parts, body)).await?;
     let download = OnceLock::new();
-    let visit = Visit { backend, caller, authority, path, subject, params, uploads, download };
+    let visit = Visit { backend, caller, path, subject, params, uploads, download };
     let answer = (route.handler)(&visit).await?;
     match (visit.download.into_inner(), visit.params.get(SVG).or(visit.params.get(CSV))) {
         (Some(file), _) => Ok(Answer::File(file)),

@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, HashSet};
 
 use fabricbench_model::access::Role;
 use fabricbench_model::fleet::HostStatus;
+use fabricbench_model::hostlist;
 use fabricbench_model::text::counted;
-use fabricbench_model::{HostSelector, hostlist};
 
 pub use self::traits::gpu_summary;
 use self::traits::{TRAITS, Traits};
@@ -19,7 +19,7 @@ use crate::ui::{
     Content, Tone, View, answer, badge, card, div, each, element, heading, host_link, label_badges,
     link, link_button, live, muted, nothing, p, simulated_badge, span, target, views,
 };
-use crate::visit::{Answer, Reply, Visit};
+use crate::visit::{Reply, Visit};
 use crate::{paths, show};
 
 /// The most rows on the page, which the clusters shown share.
@@ -69,8 +69,7 @@ pub async fn page(visit: &Visit) -> Reply {
     let none_found =
         (clusters.is_empty() && !members.is_empty()).then(|| p("", "No host matches."));
     let may_launch = visit.may(Role::Runner) && members.iter().any(Member::is_ready);
-    let actions = may_launch
-        .then(|| views![quick_test("primary", &[]), action("", "Diagnose", "/diagnose", &[])]);
+    let actions = may_launch.then(|| views![quick_test("primary", &[])]);
     let content = views![
         live("summary", views![heading("Fleet", nothing(), actions), conclusion]),
         (members.len() > 1).then_some(filters),
@@ -83,11 +82,6 @@ pub async fn page(visit: &Visit) -> Reply {
 /// The button that runs the `quick` preset, on the hosts that `fields` choose or on all.
 pub fn quick_test(class: &'static str, fields: &[(&str, &str)]) -> View {
     action(class, "Run a quick test", "/launch", &[&[("benchmarks", "quick")], fields].concat())
-}
-
-pub async fn diagnose(visit: &Visit) -> Reply {
-    let hosts = HostSelector { cluster: visit.params.owned("cluster"), ..HostSelector::default() };
-    Ok(Answer::Redirect(paths::run(&visit.backend.diagnose(&visit.caller, hosts).await?)))
 }
 
 /// The hosts of one cluster, those that need a look first.
@@ -195,8 +189,7 @@ fn cluster(visit: &Visit, name: &str, rows: &[Row], share: usize) -> View {
         && name != NO_CLUSTER
         && rows.iter().any(|row| row.member.is_ready());
     let chosen = [("cluster", name)];
-    let actions = may_launch
-        .then(|| views![quick_test("", &chosen), action("", "Diagnose", "/diagnose", &chosen)]);
+    let actions = may_launch.then(|| views![quick_test("", &chosen)]);
     let simulated =
         rows.iter().any(|row| row.member.host.inventory.simulated).then(simulated_badge);
     let title = views![name, span("muted shared", counted(rows.len(), "host")), simulated];

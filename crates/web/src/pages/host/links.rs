@@ -83,7 +83,7 @@ async fn rates<K: Ord>(
     (name, last): &Latest,
     link: fn(&Slots, usize) -> Option<K>,
 ) -> Result<BTreeMap<K, Vec<f64>>> {
-    let digest = visit.backend.digest(&visit.backend.summary(&last.run).await?).await?;
+    let digest = visit.backend.digest(&last.run).await?;
     let size = last.points.last().and_then(|point| point.size);
     let points =
         digest.curves.iter().filter(|curve| curve.name == *name).flat_map(|curve| &curve.points);

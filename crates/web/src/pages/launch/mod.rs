@@ -38,7 +38,7 @@ impl Draft {
     async fn read(visit: &Visit) -> Result<Self> {
         let mut ready = visit.backend.members().await?;
         ready.retain(Member::is_ready);
-        let catalog = request::offered(&ready);
+        let catalog = visit.backend.catalog();
         let mut typed = Form::new(visit.params.clone());
         let (spec, tags) = request::read(&mut typed, &catalog);
         let mut draft = Self { typed, ready, catalog, spec, tags, plan: None };

@@ -4,7 +4,6 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::str::FromStr;
-use std::sync::Arc;
 
 use fabricbench_model::command_line::split_values;
 use fabricbench_model::units::parse_sizes;
@@ -13,30 +12,8 @@ use fabricbench_model::{
     hostlist, settings,
 };
 
-use crate::backend::Member;
 use crate::pages::runs::parse_labels;
 use crate::ui::form::Form;
-
-/// Every benchmark and preset that some host offers.
-pub fn offered(members: &[Member]) -> Catalog {
-    let mut catalogs: Vec<&Arc<Catalog>> =
-        members.iter().map(|member| &member.host.catalog).collect();
-    catalogs.dedup_by(|a, b| Arc::ptr_eq(a, b));
-    let mut all = Catalog::default();
-    for catalog in catalogs {
-        for benchmark in &catalog.benchmarks {
-            if all.benchmark(&benchmark.name).is_none() {
-                all.benchmarks.push(benchmark.clone());
-            }
-        }
-        for preset in &catalog.presets {
-            if all.preset(&preset.name).is_none() {
-                all.presets.push(preset.clone());
-            }
-        }
-    }
-    all
-}
 
 /// The parameters of the chosen benchmarks and presets. Benchmarks that share a name for one share
 /// its field, as they share a flag on the command line.

@@ -83,8 +83,8 @@ pub async fn again(visit: &Visit) -> Reply {
 }
 
 pub async fn note(visit: &Visit) -> Reply {
-    let note = visit.params.get("note").map(|note| note.replace("\r\n", "\n"));
-    visit.backend.set_note(&visit.caller, &visit.run_id(), note).await?;
+    let note = visit.params.get("note").unwrap_or_default().replace("\r\n", "\n");
+    visit.backend.set_note(&visit.caller, &visit.run_id(), &note).await?;
     Ok(Answer::Redirect(paths::run(&visit.run_id())))
 }
 

@@ -32,7 +32,7 @@ const MOST_BENCHMARKS: usize = 40;
 pub async fn page(visit: &Visit) -> Reply {
     let (backend, id) = (&visit.backend, visit.run_id());
     let run = backend.summary(&id).await?;
-    let mut digest = backend.digest(&run).await?;
+    let mut digest = backend.digest(&id).await?;
     let mut found = backend.findings(&id).await?;
     let answer = status::conclusion(&run, &found, &digest);
     let host = visit.params.get("host");

@@ -1,0 +1,110 @@
+//! Loads the sides of a comparison.
+
+use std::sync::Arc;
+
+use fabricbench_analysis::compare::MAX_SIDES;
+use fabricbench_analysis::{self as analysis, Comparison, Matching};
+use fabricbench_model::{Run, RunId};
+use fabricbench_store::Detail;
+use fabricbench_store::dashboard::Revision;
+use fabricbench_web::backend::Side;
+
+use super::Dashboard;
+use super::sums::Clusters;
+use crate::service::{Error, Result, blocking};
+
+/// Up to so many measurements, a run's samples are read too. They tell how well a lone result is
+/// known; in a larger run, its hosts and devices tell that.
+const WITH_SAMPLES: u32 = 2_000;
+
+/// All that a comparison depends on.
+#[derive(PartialEq)]
+pub struct Key {
+    sides: Vec<(Side, Vec<(RunId, Revision)>)>,
+    across: Vec<String>,
+}
+
+impl Dashboard {
+    pub(super) async fn comparison(
+        &self,
+        sides: &[Side],
+        across: &[String],
+    ) -> Result<Arc<Comparison>> {
+        if sides.len() > MAX_SIDES {
+            return Err(Error::bad_request(format!(
+                "at most {MAX_SIDES} can be compared: choose fewer"
+            )));
+        }
+        let mut key = Key { sides: Vec::new(), across: across.to_vec() };
+        for side in sides {
+            key.sides.push((side.clone(), self.runs_of(side).await?));
+        }
+        if let Some(comparison) = self.comparisons.get(&key) {
+            return Ok(comparison);
+        }
+        let _job = self.service.heavy_job().await?;
+        let loading = key.sides.iter().map(|(side, runs)| self.load(side, runs));
+        let loaded = futures::future::try_join_all(loading).await?;
+        let matching = Matching { across: across.to_vec(), catalog: self.service.catalog() };
+        let sides = sides.to_vec();
+        let comparison = blocking(move || compare(&sides, &loaded, &matching)).await??;
+        let weight = comparison.rows.len() + comparison.unmatched.len();
+        Ok(self.comparisons.put(key, comparison, weight))
+    }
+
+    async fn runs_of(&self, side: &Side) -> Result<Vec<(RunId, Revision)>> {
+        let store = self.service.store();
+        match side {
+            Side::Run(id) => Ok(vec![(id.clone(), store.revision(id).await?)]),
+            Side::Cluster(name) => {
+                Some(store.latest_runs_of(name).await?).filter(|runs| !runs.is_empty()).ok_or_else(
+                    || Error::bad_request(format!("the cluster `{name}` has no results yet")),
+                )
+            }
+        }
+    }
+
+    async fn load(&self, side: &Side, ids: &[(RunId, Revision)]) -> Result<Vec<Run>> {
+        let (store, mut runs) = (self.service.store(), Vec::new());
+        for (id, _) in ids {
+            let is_small = store.summary(id).await?.outcomes.total() <= WITH_SAMPLES;
+            let mut run =
+                store.run(id, if is_small { Detail::Everything } else { Detail::Figures }).await?;
+            if let Side::Cluster(name) = side {
+                keep_cluster(&mut run, name);
+            }
+            runs.push(run);
+        }
+        Ok(runs)
+    }
+}
+
+/// Drops the hosts of other clusters, and their results.
+pub fn keep_cluster(run: &mut Run, name: &str) {
+    let mut measurements = std::mem::take(&mut run.measurements);
+    let clusters = Clusters::of(run);
+    measurements.retain(|one| clusters.of_group(&one.placement.hosts) == Some(name));
+    let is_ours: Vec<bool> =
+        run.hosts.iter().map(|host| clusters.of_host(&host.name) == name).collect();
+    let mut is_ours = is_ours.into_iter();
+    run.hosts.retain(|_| is_ours.next() == Some(true));
+    run.measurements = measurements;
+}
+
+fn compare(sides: &[Side], runs: &[Vec<Run>], matching: &Matching) -> Result<Comparison> {
+    let name = |side: &Side, runs: &[Run]| match side {
+        Side::Cluster(name) => name.clone(),
+        Side::Run(id) => runs[0].info.tags.name.clone().unwrap_or(id.to_string()),
+    };
+    let names: Vec<String> = sides.iter().zip(runs).map(|(side, runs)| name(side, runs)).collect();
+    let columns = sides.iter().zip(runs).zip(&names).map(|((side, runs), name)| {
+        let is_shared = names.iter().filter(|other| *other == name).count() > 1;
+        match side {
+            Side::Run(id) if is_shared && name != id.as_str() => {
+                analysis::Side::run(format!("{name} {id}"), &runs[0])
+            }
+            _ => analysis::Side::latest(name, runs),
+        }
+    });
+    analysis::compare(&columns.collect::<Vec<_>>(), matching).map_err(Error::bad_request)
+}

@@ -1,0 +1,97 @@
+//! What a runner does from the pages. Each action is the service's, as the API's are.
+
+use async_trait::async_trait;
+use fabricbench_api::Launch;
+use fabricbench_formats::{ImportOptions, Importer};
+use fabricbench_model::access::Caller;
+use fabricbench_model::sweep::{SavedSweep, Sweep};
+use fabricbench_model::{Plan, RunId, Spec, Tags};
+use fabricbench_store::Detail;
+use fabricbench_web::backend::{Again, Control, Error, Result, Upload};
+
+use super::{Dashboard, ForPage, retry};
+use crate::service::blocking;
+
+#[async_trait]
+impl Control for Dashboard {
+    async fn preview(&self, spec: &Spec) -> Result<Plan> {
+        let (engine, spec) = (self.service.engine().clone(), spec.clone());
+        blocking(move || engine.preview(&spec)).await.for_page()?.for_page()
+    }
+
+    async fn launch(&self, caller: &Caller, spec: Spec, tags: Tags) -> Result<RunId> {
+        Ok(self.service.launch(caller, Launch { spec, tags }, None).await.for_page()?.info.id)
+    }
+
+    async fn launch_again(&self, caller: &Caller, id: &RunId, which: Again) -> Result<RunId> {
+        let job = self.service.heavy_job().await.for_page()?;
+        let store = self.service.store();
+        let (run, spec) = match which {
+            Again::Everything => {
+                let mut run = store.outline(id).await.for_page()?;
+                let spec = run.spec.take();
+                (
+                    run.info,
+                    spec.ok_or_else(|| Error::refused("an import does not say how to run it"))?,
+                )
+            }
+            Again::Failures => {
+                let run = store.run(id, Detail::Figures).await.for_page()?;
+                let spec = retry::failures(&run, &self.service.catalog());
+                (
+                    run.info,
+                    spec.ok_or_else(|| {
+                        Error::refused("no host that is online offers a case that failed")
+                    })?,
+                )
+            }
+        };
+        drop(job);
+        // A commit, a job and a note belong to the earlier run, and the hosts decide the cluster.
+        let tags = Tags { name: run.tags.name, labels: run.tags.labels, ..Tags::default() };
+        self.launch(caller, spec, tags).await
+    }
+
+    async fn cancel(&self, caller: &Caller, id: &RunId) -> Result<()> {
+        self.service.cancel(caller, id).await.for_page().map(drop)
+    }
+
+    async fn import(
+        &self,
+        caller: &Caller,
+        files: Vec<Upload>,
+        options: ImportOptions,
+        tags: Tags,
+    ) -> Result<RunId> {
+        let read = move || {
+            let mut importer = Importer::new(&options);
+            files.iter().try_for_each(|file| importer.add(&file.name, &file.bytes[..]))?;
+            importer.finish()
+        };
+        self.service.import(caller, read, tags, None).await.for_page()
+    }
+
+    async fn set_note(&self, caller: &Caller, id: &RunId, note: &str) -> Result<()> {
+        self.service.set_note(caller, id, note).await.for_page().map(drop)
+    }
+
+    async fn delete(&self, caller: &Caller, id: &RunId) -> Result<()> {
+        self.service.delete_run(caller, id).await.for_page()
+    }
+
+    async fn sweeps(&self) -> Result<Vec<SavedSweep>> {
+        self.service.store().sweeps().await.for_page()
+    }
+
+    async fn save_sweep(&self, caller: &Caller, name: &str, sweep: Sweep) -> Result<()> {
+        self.service.save_sweep(caller, name, sweep).await.for_page().map(drop)
+    }
+
+    async fn launch_sweep(&self, caller: &Caller, name: &str) -> Result<RunId> {
+        Ok(self.service.launch_sweep(caller, name, None).await.for_page()?.info.id)
+    }
+
+    async fn delete_sweep(&self, caller: &Caller, name: &str) -> Result<()> {
+        self.service.delete_sweep(caller, name).await.for_page()
+    }
+}

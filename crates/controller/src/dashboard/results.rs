@@ -1,0 +1,81 @@
+//! Runs, one by one.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use fabricbench_analysis::Comparison;
+use fabricbench_formats::Format;
+use fabricbench_model::listing::{Page, RunFilter, RunSummary};
+use fabricbench_model::progress::RunProgress;
+use fabricbench_model::{Finding, Measurement, RunId, Spec};
+use fabricbench_store::Detail;
+use fabricbench_web::backend::{Error, Result, Results, Side};
+use fabricbench_web::digest::Digest;
+use futures::stream::BoxStream;
+
+use super::{Dashboard, ForPage, changes, sums};
+use crate::service::blocking;
+
+#[async_trait]
+impl Results for Dashboard {
+    async fn runs(
+        &self,
+        filter: &RunFilter,
+        cursor: Option<&str>,
+        limit: u32,
+    ) -> Result<Page<RunSummary>> {
+        self.service.store().runs(filter, cursor, limit).await.for_page()
+    }
+
+    async fn summary(&self, id: &RunId) -> Result<RunSummary> {
+        self.service.store().summary(id).await.for_page()
+    }
+
+    async fn spec(&self, id: &RunId) -> Result<Option<Spec>> {
+        self.service.store().spec_of(id).await.for_page()
+    }
+
+    async fn digest(&self, id: &RunId) -> Result<Arc<Digest>> {
+        let revision = self.service.store().revision(id).await.for_page()?;
+        if let Some(digest) = self.digests.get(&revision) {
+            return Ok(digest);
+        }
+        let stored = self.service.store().stored_digest(revision).await.for_page()?;
+        // One that another release stored may not be readable, and is then made anew.
+        let digest = match stored.and_then(|text| serde_json::from_str(&text).ok()) {
+            Some(digest) => digest,
+            None => sums::read_digest(&self.service, id).await.for_page()?.1,
+        };
+        let weight = digest.reading_count();
+        Ok(self.digests.put(revision, digest, weight))
+    }
+
+    async fn measurement(&self, id: &RunId, index: u32) -> Result<Option<Measurement>> {
+        let found = self.service.store().measurements_from(id, index, 1, Detail::Everything).await;
+        Ok(found.for_page()?.pop().filter(|found| found.0 == index).map(|found| found.1))
+    }
+
+    async fn findings(&self, id: &RunId) -> Result<Vec<Finding>> {
+        self.service.store().findings_of(id).await.for_page()
+    }
+
+    async fn export(&self, id: &RunId, format: Format) -> Result<String> {
+        let _job = self.service.heavy_job().await.for_page()?;
+        let run = self.service.store().run(id, Detail::Everything).await.for_page()?;
+        let export =
+            blocking(move || fabricbench_formats::export(&run, format)).await.for_page()?;
+        Ok(export.map_err(Error::refused)?.text)
+    }
+
+    async fn compare(&self, sides: &[Side], across: &[String]) -> Result<Arc<Comparison>> {
+        self.comparison(sides, across).await.for_page()
+    }
+
+    fn progress(&self, id: &RunId) -> Option<RunProgress> {
+        self.service.engine().progress(id)
+    }
+
+    fn changes(&self, run: Option<RunId>) -> BoxStream<'static, ()> {
+        changes::stream(&self.service, run)
+    }
+}

@@ -1,0 +1,184 @@
+//! The dashboard's queries. Each follows an index to the rows that it returns.
+
+use fabricbench_model::{Finding, RunId, Timestamp};
+use serde::de::DeserializeOwned;
+
+use super::Scope;
+use crate::runs::SPEC;
+use crate::sql::{Sql, key};
+use crate::{Result, Store};
+
+/// A column of the latest trend of the curve `c`.
+macro_rules! newest {
+    ($column:literal) => {
+        concat!(
+            "(SELECT t.",
+            $column,
+            " FROM dashboard_trends t WHERE t.scope = c.scope AND t.curve = c.curve
+              ORDER BY t.at DESC, t.run DESC LIMIT 1)"
+        )
+    };
+}
+
+/// The latest run of the curve `c`.
+const LATEST_RUN: &str = concat!("COALESCE(c.run, ", newest!("run"), ")");
+/// A run that measured nothing is no curve's latest, so its findings are found by their time.
+const RECENT_FINDINGS: u32 = 200;
+
+/// Names a run's measurements as they now stand. No other run, and no other state, shares it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Revision {
+    run: i64,
+    measurements: i64,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct OpenFinding {
+    pub run: RunId,
+    pub at: Timestamp,
+    pub cluster: Option<String>,
+    pub finding: Finding,
+}
+
+const SELECT_REVISIONS: &str = "SELECT id, seq, ok + wrong_data + failed + skipped FROM runs";
+
+fn revision((id, run, measurements): (String, i64, i64)) -> (RunId, Revision) {
+    (RunId(id), Revision { run, measurements })
+}
+
+fn documents<T: DeserializeOwned>(rows: Vec<(String,)>) -> Result<Vec<T>> {
+    rows.iter().map(|row| Ok(serde_json::from_str(&row.0)?)).collect()
+}
+
+impl Store {
+    /// The runs that have ended and have no sums yet, newest first. It reads every run's row.
+    pub async fn runs_without_sums(&self) -> Result<Vec<RunId>> {
+        let sql = Sql::new(
+            "SELECT r.id FROM runs r WHERE r.verdict IS NOT NULL
+             AND NOT EXISTS (SELECT 1 FROM dashboard_runs d WHERE d.run = r.seq)
+             ORDER BY r.at DESC",
+        );
+        let rows: Vec<(String,)> = sql.all(self.reader()).await?;
+        Ok(rows.into_iter().map(|row| RunId(row.0)).collect())
+    }
+
+    pub async fn revision(&self, id: &RunId) -> Result<Revision> {
+        let row =
+            Sql::new(SELECT_REVISIONS).and_bind("WHERE id = ?", id).optional(self.reader()).await?;
+        Ok(revision(row.ok_or_else(|| crate::runs::no_such_run(id))?).1)
+    }
+
+    pub async fn stored_digest(&self, revision: Revision) -> Result<Option<String>> {
+        let sql = Sql::new("SELECT digest FROM dashboard_runs WHERE run = $1").bind(revision.run);
+        Ok(sql.optional::<(Option<String>,)>(self.reader()).await?.and_then(|row| row.0))
+    }
+
+    /// A run's spec, without the cost of reading its hosts.
+    pub async fn spec_of(&self, id: &RunId) -> Result<Option<fabricbench_model::Spec>> {
+        self.run_document(self.revision(id).await?.run, SPEC).await
+    }
+
+    /// The clusters that have results, by name.
+    pub async fn summed_clusters(&self) -> Result<Vec<String>> {
+        // Steps from one name in the index to the next, where DISTINCT would read every row.
+        let sql = Sql::new(format!(
+            "WITH RECURSIVE names (name) AS (
+                SELECT MIN(cluster) FROM dashboard_curves
+                UNION ALL
+                SELECT (SELECT MIN(cluster) FROM dashboard_curves WHERE cluster > name)
+                FROM names WHERE name IS NOT NULL)
+             SELECT name FROM names
+             WHERE (SELECT 1 FROM dashboard_curves c
+                    WHERE c.scope = 'cluster=' || name AND {LATEST_RUN} IS NOT NULL LIMIT 1) = 1"
+        ));
+        let rows: Vec<(String,)> = sql.all(self.reader()).await?;
+        let mut names: Vec<String> = rows.into_iter().map(|row| row.0).collect();
+        names.sort();
+        Ok(names)
+    }
+
+    /// The name of each curve of a scope, with its latest figures.
+    pub async fn summed_curves<N: DeserializeOwned, F: DeserializeOwned>(
+        &self,
+        scope: Scope<'_>,
+    ) -> Result<Vec<(N, F)>> {
+        let sql = Sql::new(concat!(
+            "SELECT c.body, ",
+            newest!("body"),
+            " FROM dashboard_curves c WHERE c.scope = $1"
+        ));
+        let rows: Vec<(String, Option<String>)> = sql.bind(scope.text()).all(self.reader()).await?;
+        let rows = rows.into_iter().filter_map(|(name, figures)| Some((name, figures?)));
+        rows.map(|(name, figures)| {
+            Ok((serde_json::from_str(&name)?, serde_json::from_str(&figures)?))
+        })
+        .collect()
+    }
+
+    /// The figures of a curve in its latest runs, newest first.
+    pub async fn trend<F: DeserializeOwned>(
+        &self,
+        scope: Scope<'_>,
+        curve: &str,
+        limit: u32,
+    ) -> Result<Vec<F>> {
+        let sql = Sql::new(
+            "SELECT body FROM dashboard_trends WHERE scope = $1 AND curve = $2
+             ORDER BY at DESC, run DESC LIMIT $3",
+        );
+        documents(sql.bind(scope.text()).bind(curve).bind(limit).all(self.reader()).await?)
+    }
+
+    /// The runs that hold the latest result of some curve on some host of a cluster, oldest first.
+    pub async fn latest_runs_of(&self, cluster: &str) -> Result<Vec<(RunId, Revision)>> {
+        let runs = self.latest_run_numbers(Some(cluster)).await?;
+        let sql = Sql::new(SELECT_REVISIONS).and("WHERE seq").among(&runs).and("ORDER BY at, seq");
+        Ok(sql.all(self.reader()).await?.into_iter().map(revision).collect())
+    }
+
+    async fn latest_run_numbers(&self, cluster: Option<&str>) -> Result<Vec<i64>> {
+        let sql = Sql::new(format!("SELECT DISTINCT {LATEST_RUN} FROM dashboard_curves c"));
+        let sql = sql.and_some("WHERE c.cluster = ?", cluster.map(key));
+        let rows: Vec<(Option<i64>,)> = sql.all(self.reader()).await?;
+        Ok(rows.into_iter().filter_map(|row| row.0).collect())
+    }
+
+    pub async fn findings_of(&self, id: &RunId) -> Result<Vec<Finding>> {
+        let sql = Sql::new("SELECT body FROM findings WHERE run = $1 ORDER BY idx");
+        documents(sql.bind(self.revision(id).await?.run).all(self.reader()).await?)
+    }
+
+    /// Newest first. A finding is open until all that its run measured on its host has been
+    /// measured again. If it names no one host, that goes for the whole run.
+    pub async fn open_findings(&self) -> Result<Vec<OpenFinding>> {
+        let latest = self.latest_run_numbers(None).await?;
+        let recent =
+            Sql::new("SELECT run FROM findings ORDER BY at DESC LIMIT $1").bind(RECENT_FINDINGS);
+        let recent: Vec<(i64,)> = recent.all(self.reader()).await?;
+        let candidates = crate::dictionary::distinct(
+            recent.iter().map(|row| row.0).chain(latest.iter().copied()),
+        );
+        let own = "FROM dashboard_curves c WHERE c.scope = 'host=' || f.host";
+        let sql = Sql::new(
+            "SELECT (SELECT r.id FROM runs r WHERE r.seq = f.run), f.at, f.cluster, f.body
+             FROM findings f WHERE f.run",
+        );
+        let sql =
+            sql.among(&candidates).and("AND CASE WHEN f.host IS NULL THEN f.run").among(&latest);
+        let sql = sql.and(&format!(
+            "ELSE (SELECT 1 {own} AND {LATEST_RUN} = f.run LIMIT 1) IS NOT NULL
+               OR (SELECT 1 {own} AND c.run IS NOT NULL AND (c.at, c.run) > (f.at, f.run) LIMIT 1) IS NULL
+             END ORDER BY f.at DESC, f.run DESC, f.idx"
+        ));
+        let rows: Vec<(String, i64, Option<String>, String)> = sql.all(self.reader()).await?;
+        let open = |(run, at, cluster, body): (String, i64, Option<String>, String)| {
+            Ok(OpenFinding {
+                run: RunId(run),
+                at: Timestamp(at),
+                cluster,
+                finding: serde_json::from_str(&body)?,
+            })
+        };
+        rows.into_iter().map(open).collect()
+    }
+}
