@@ -22,16 +22,10 @@ pub async fn follow(client: &Client, id: &RunId, stop: Option<&mut Stop>) -> any
         watch(client, id, &mut progress).await?;
         return Ok(client.run(id).await?);
     };
-    tokio::select! {
-        ended = watch(client, id, &mut progress) => ended?,
-        () = stop.requested() => {
-            progress.say("Cancelling, and waiting for the workers to end. Press Ctrl-C again not to wait.");
-            client.cancel(id).await.with_context(|| format!("run {id} was not cancelled"))?;
-            tokio::select! {
-                ended = watch(client, id, &mut progress) => ended?,
-                () = stop.requested() => {}
-            }
-        }
+    if stop.unless_requested(watch(client, id, &mut progress)).await.transpose()?.is_none() {
+        progress.say("Cancelling. Press Ctrl-C again not to wait for the workers to end.");
+        client.cancel(id).await.with_context(|| format!("run {id} was not cancelled"))?;
+        stop.unless_requested(watch(client, id, &mut progress)).await.transpose()?;
     }
     Ok(client.run(id).await?)
 }

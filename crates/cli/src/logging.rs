@@ -10,11 +10,10 @@ use tracing_subscriber::EnvFilter;
 pub struct Logging {
     /// What to log: error, warn, info or debug, or a filter such as info,sqlx=debug
     #[arg(long, global = true, env = "FABRICBENCH_LOG", value_name = "FILTER", value_parser = filter)]
-    #[arg(hide_short_help = true)]
     log: Option<String>,
     /// Write logs as text, or as one JSON object a line
     #[arg(long, global = true, env = "FABRICBENCH_LOG_FORMAT", value_name = "FORMAT")]
-    #[arg(default_value = "text", hide_short_help = true)]
+    #[arg(default_value = "text")]
     log_format: Format,
 }
 

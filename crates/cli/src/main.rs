@@ -49,7 +49,15 @@ fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|word| word == worker::SUBCOMMAND) {
         return fabricbench_bench::worker::main();
     }
-    let cli = Cli::parse();
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        // The message quotes the argument, which a shell may have taken from any file's name.
+        Err(error) if error.use_stderr() => {
+            terminal::note(error.render().to_string().trim_end());
+            return ExitCode::from(Verdict::BadInput.exit_code());
+        }
+        Err(help) => help.exit(),
+    };
     cli.logging.start(cli.command.default_log());
     let verdict = execute(cli.command).unwrap_or_else(|error| {
         terminal::note(&format!("error: {}", failure::message(&error)));

@@ -107,7 +107,7 @@ impl<'a> Session<'a> {
     /// Returns once this machine's workers are gone.
     pub async fn close(self) {
         if let Some((controller, agent)) = self.local {
-            agent.shutdown().await;
+            self.stop.into_inner().unless_requested(agent.shutdown()).await;
             controller.shutdown().await;
         }
     }

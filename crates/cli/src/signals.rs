@@ -16,6 +16,14 @@ impl Stop {
         })
     }
 
+    /// Waits for `work`, unless a request comes first.
+    pub async fn unless_requested<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            done = work => Some(done),
+            () = self.requested() => None,
+        }
+    }
+
     /// Waits for the next request. Cancel safe.
     pub async fn requested(&mut self) {
         tokio::select! {

@@ -30,7 +30,7 @@ pub struct SamplingArgs {
     #[arg(long, overrides_with = "verify")]
     no_verify: bool,
     /// Check the data even if the spec file says not to
-    #[arg(long, hide_short_help = true)]
+    #[arg(long)]
     verify: bool,
 }
 

@@ -36,7 +36,7 @@ pub struct SpecArgs {
     /// hosts:a+b/c+d
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     groups: Vec<Grouping>,
-    /// [default: one for each GPU, or one on CPUs]
+    /// Ranks on each host [default: one for each GPU, or one on CPUs]
     #[arg(long, short = 'g', value_name = "N", value_parser = value_parser!(u32).range(1..))]
     ranks_per_host: Option<u32>,
     /// Run one group at a time

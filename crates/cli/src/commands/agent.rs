@@ -66,10 +66,9 @@ pub async fn execute(args: Args) -> anyhow::Result<Verdict> {
     };
     let agent = Agent::start(config).await?;
     let mut stop = Stop::listen()?;
-    tokio::select! {
-        refusal = agent.stopped() => return Err(refusal.into()),
-        () = stop.requested() => {}
+    if let Some(refusal) = stop.unless_requested(agent.stopped()).await {
+        return Err(refusal.into());
     }
-    agent.shutdown().await;
+    stop.unless_requested(agent.shutdown()).await;
     Ok(Verdict::Pass)
 }

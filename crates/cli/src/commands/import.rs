@@ -51,7 +51,7 @@ pub async fn execute(args: Args) -> anyhow::Result<Verdict> {
         run = client.post_run(&run).await?;
         terminal::note(&format!("Stored as {}/runs/{}", client.url(), run.info.id));
     } else if run.info.id.as_str().is_empty() {
-        run.info.id = RunId(uuid::Uuid::now_v7().to_string());
+        run.info.id = RunId(uuid::Uuid::new_v4().simple().to_string());
     }
     args.output.deliver_fresh(&run)?;
     Ok(Verdict::Pass)

@@ -1,4 +1,4 @@
-//! `list`: the benchmarks and presets, their parameters, and which of them this machine can run.
+//! `list`: the benchmarks and presets, their parameters, and which of them can run here.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use serde::Serialize;
 use crate::arguments::SetupArgs;
 use crate::failure::bad_input;
 use crate::report::{self, show};
-use crate::session::default_scratch;
+use crate::session::{Target, default_scratch, online_hosts};
 use crate::terminal::{self, Table};
 
 #[derive(clap::Args)]
@@ -25,12 +25,11 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    setup: SetupArgs,
+    target: Target,
 }
 
 #[derive(Serialize)]
 struct Listing<'a> {
-    host: &'a str,
     benchmarks: Vec<Entry<'a, Descriptor>>,
     presets: Vec<Entry<'a, Preset>>,
 }
@@ -54,19 +53,23 @@ struct Availability {
 }
 
 pub async fn execute(args: Args) -> anyhow::Result<Verdict> {
-    let name = host_name();
-    let setup = args.setup.setup_with_scratch(default_scratch())?;
-    let found = survey(&WorkerCommand::default(), &name, &setup).await?;
-    let (inventory, catalog) = (Arc::new(found.inventory), Arc::new(found.catalog));
-    let host = Host { name, inventory, catalog, ..Host::default() };
+    let hosts = match args.target.connection.client()? {
+        Some(client) => online_hosts(&client).await?,
+        None => vec![this_machine(&args.target.setup).await?],
+    };
+    let catalog = hosts.first().map(|host| Arc::clone(&host.catalog));
+    let catalog = catalog.unwrap_or_else(|| Arc::new(fabricbench_bench::catalog()));
+    let mut defaults = Spec::default();
+    args.target.complete(&mut defaults)?;
     let wanted = |name: &str| args.name.as_ref().is_none_or(|wanted| wanted == name);
-    let check = |name: &str| availability(name, &host, &args.setup);
+    let check = |name: &str| {
+        availability(&Spec { benchmarks: vec![name.to_owned()], ..defaults.clone() }, &hosts)
+    };
     let listing = Listing {
-        host: &host.name,
-        benchmarks: (host.catalog.benchmarks.iter().filter(|item| wanted(&item.name)))
+        benchmarks: (catalog.benchmarks.iter().filter(|item| wanted(&item.name)))
             .map(|item| Entry { item, availability: check(&item.name) })
             .collect(),
-        presets: (host.catalog.presets.iter().filter(|item| wanted(&item.name)))
+        presets: (catalog.presets.iter().filter(|item| wanted(&item.name)))
             .map(|item| Entry { item, availability: check(&item.name) })
             .collect(),
     };
@@ -74,16 +77,21 @@ pub async fn execute(args: Args) -> anyhow::Result<Verdict> {
         (None, ..) => overview(&listing),
         (_, Some(entry), _) => entry.availability.after(benchmark(entry.item)),
         (_, _, Some(entry)) => entry.availability.after(preset(entry.item)),
-        (Some(name), None, None) => return Err(unknown(name, &host.catalog)),
+        (Some(name), None, None) => return Err(unknown(name, &catalog)),
     };
     terminal::answer(args.json, &listing, &text)?;
     Ok(Verdict::Pass)
 }
 
-fn availability(name: &str, host: &Host, setup: &SetupArgs) -> Availability {
-    let mut spec = Spec { benchmarks: vec![name.to_owned()], ..Spec::default() };
-    setup.choose_declared(&mut spec.options);
-    match fabricbench_plan::plan(&spec, std::slice::from_ref(host)) {
+async fn this_machine(setup: &SetupArgs) -> anyhow::Result<Host> {
+    let (name, setup) = (host_name(), setup.setup_with_scratch(default_scratch())?);
+    let found = survey(&WorkerCommand::default(), &name, &setup).await?;
+    let (inventory, catalog) = (Arc::new(found.inventory), Arc::new(found.catalog));
+    Ok(Host { name, inventory, catalog, ..Host::default() })
+}
+
+fn availability(spec: &Spec, hosts: &[Host]) -> Availability {
+    match fabricbench_plan::plan(spec, hosts) {
         Ok(plan) => Availability {
             available: !plan.tasks.is_empty(),
             reason: plan.settled.into_iter().find_map(|(_, skipped)| skipped.reason),

@@ -24,7 +24,7 @@ pub enum Command {
     Up(up::Args),
     /// Measure on this machine or on a controller's agents, and wait
     Run(Box<run::Args>),
-    /// Say what can be measured here
+    /// Say what can be measured on this machine, or on a controller's agents
     List(list::Args),
     /// Read other tools' output as one run, and store it if a controller is given
     Import(import::Args),

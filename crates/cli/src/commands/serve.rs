@@ -35,7 +35,7 @@ pub async fn execute(args: Args) -> anyhow::Result<Verdict> {
     announce(&controller, args.json, stdout().is_terminal())?;
     stop.requested().await;
     tracing::info!("stopping");
-    controller.shutdown().await;
+    stop.unless_requested(controller.shutdown()).await;
     Ok(Verdict::Pass)
 }
 

@@ -50,6 +50,6 @@ async fn serve_with(controller: &Controller, agent: Config, as_json: bool) -> an
     let mut stop = Stop::listen()?;
     announce(controller, as_json, true)?;
     stop.requested().await;
-    agent.shutdown().await;
+    stop.unless_requested(agent.shutdown()).await;
     Ok(())
 }

@@ -3,18 +3,32 @@
 use std::collections::BTreeSet;
 
 use fabricbench_model::units::significant;
-use fabricbench_model::{Bandwidth, Measurement, Micros, case, observed};
+use fabricbench_model::{Bandwidth, Measurement, case, observed};
 
 use super::{
-    Detail, describe, figure, flags, grouped, matrix, or_empty, shared_case, show,
+    Detail, describe, details, figure, flags, grouped, matrix, or_empty, shared_case, show,
     slowest_and_median,
 };
 use crate::terminal::{Table, one_line};
 
-/// A case that ran in more places than this is condensed to one row.
-const MAX_PLACES: usize = 8;
-/// A pattern with more edges than this shows only their total.
-const MAX_PARTS: usize = 16;
+/// In a table longer than this, a case that ran in several places is condensed to one row.
+const MAX_ROWS: usize = 32;
+/// A median of fewer would say less than the figures themselves.
+const FEWEST_CONDENSED: usize = 3;
+
+const HEADINGS: [&str; 11] = [
+    "Where",
+    ">Size",
+    ">GB/s",
+    ">Bus GB/s",
+    ">Time",
+    ">p95",
+    ">Samples",
+    "Transport",
+    "Flags",
+    "Slowest",
+    "Details",
+];
 
 /// `results` are the good results of one benchmark.
 pub fn sections(results: &[&Measurement], detail: Detail) -> Vec<String> {
@@ -37,50 +51,40 @@ fn table(results: &[&Measurement], detail: Detail) -> String {
         .map(|(key, _)| key)
         .filter(|key| *key != case::SIZE_BYTES && shared.get(key).is_none())
         .collect();
-    let one_place = results.iter().all(|one| one.placement == results[0].placement);
-    let mut table = Table::new(&keys.iter().copied().chain(HEADINGS).collect::<Vec<_>>());
+    let first = results[0];
+    let one_place = results.iter().all(|one| one.placement == first.placement);
+    let headings: Vec<&str> = keys.iter().copied().chain(HEADINGS).collect();
+    let mut table = Table::new(&headings);
     for places in rows(results, detail) {
-        let (slowest, median) = slowest_and_median(&places);
-        let (place, slowest) = match places.len() {
-            1 if one_place => (String::new(), String::new()),
-            1 => (median.placement.to_string(), String::new()),
-            count => (
-                format!("median of {count}"),
-                format!("{} on {}", figure(slowest), slowest.placement),
-            ),
+        let value = |key: &&str| or_empty(places[0].case.get(key).map(|value| show(key, value)));
+        let mut details = match places.as_slice() {
+            [one] => details::of_one(one, detail).into_iter(),
+            several => details::of_many(several).into_iter(),
         };
-        let values = keys.iter().map(|key| or_empty(median.case.get(key).map(|v| show(key, v))));
-        let details = if places.len() == 1 { details(median, detail) } else { String::new() };
-        let end = [slowest, details, flags(&places)];
-        table.row(values.chain([place]).chain(figures(median)).chain(end));
+        let place = if one_place { String::new() } else { place(&places) };
+        table
+            .row(keys.iter().map(value).chain([place]).chain(cells(&places)).chain(details.next()));
+        for line in details {
+            table.row(std::iter::repeat_n("", headings.len() - 1).chain([line.as_str()]));
+        }
     }
-    let mut title = format!("{} {}", results[0].benchmark, describe(&shared)).trim().to_owned();
-    if one_place && !results[0].placement.to_string().is_empty() {
-        title += &format!(" on {}", results[0].placement);
+    let mut title = format!("{} {}", first.benchmark, describe(&shared)).trim().to_owned();
+    if one_place && !first.placement.to_string().is_empty() {
+        title += &format!(" on {}", first.placement);
     }
     format!("{}\n{table}", one_line(&title))
 }
 
-const HEADINGS: [&str; 11] = [
-    "Where",
-    ">Size",
-    ">GB/s",
-    ">Bus GB/s",
-    ">Time",
-    ">p95",
-    ">Samples",
-    "Transport",
-    "Slowest",
-    "Details",
-    "Flags",
-];
-
 /// The results behind each row, a curve at a time.
 fn rows<'a>(results: &[&'a Measurement], detail: Detail) -> Vec<Vec<&'a Measurement>> {
+    let condense = detail == Detail::Condensed && results.len() > MAX_ROWS;
+    let curves = grouped(results.iter().copied(), |one| {
+        (one.case.curve(), &one.placement.environment, &one.placement.scratch)
+    });
     let mut rows = Vec::new();
-    for curve in grouped(results.iter().copied(), |one| one.case.curve()) {
+    for curve in curves {
         let places = grouped(curve.iter().copied(), |one| &one.placement);
-        if detail == Detail::Condensed && places.len() > MAX_PLACES {
+        if condense && places.len() >= FEWEST_CONDENSED {
             rows.extend(grouped(curve, |one| one.case.size()));
         } else {
             rows.extend(places.into_iter().flatten().map(|one| vec![one]));
@@ -89,45 +93,33 @@ fn rows<'a>(results: &[&'a Measurement], detail: Detail) -> Vec<Vec<&'a Measurem
     rows
 }
 
-fn figures(one: &Measurement) -> [String; 7] {
+fn place(results: &[&Measurement]) -> String {
+    let placement = &results[0].placement;
+    if results.len() == 1 {
+        return placement.to_string();
+    }
+    let scratch = placement.scratch.as_ref().map(|name| format!(" scratch {name}"));
+    let environment = placement.environment.as_ref().map(|name| format!(" env {name}"));
+    format!("median of {}{}{}", results.len(), or_empty(scratch), or_empty(environment))
+}
+
+/// From the size to the slowest place.
+fn cells(results: &[&Measurement]) -> [String; 9] {
+    let (slowest, median) = slowest_and_median(results);
     let rate = |rate: Option<Bandwidth>| or_empty(rate.map(|rate| significant(rate.0)));
+    let transports: BTreeSet<&str> =
+        results.iter().filter_map(|one| one.observed.text(observed::TRANSPORT)).collect();
     [
-        or_empty(one.case.size()),
-        rate(one.bandwidth_gbs),
-        rate(one.bus_bandwidth_gbs),
-        or_empty(one.time_us),
-        or_empty(one.p95_us),
-        or_empty(Some(one.samples_us.len()).filter(|count| *count > 0)),
-        or_empty(one.observed.get(observed::TRANSPORT)),
+        or_empty(median.case.size()),
+        rate(median.bandwidth_gbs),
+        rate(median.bus_bandwidth_gbs),
+        or_empty(median.time_us),
+        or_empty(median.p95_us),
+        or_empty(Some(median.samples_us.len()).filter(|count| *count > 0)),
+        Vec::from_iter(transports).join(", "),
+        flags(results),
+        or_empty(
+            (results.len() > 1).then(|| format!("{} on {}", figure(slowest), slowest.placement)),
+        ),
     ]
-}
-
-/// What a median hides: each edge's rate, a late rank, a bad interval, errors and throttling.
-fn details(one: &Measurement, detail: Detail) -> String {
-    let mut details = Vec::new();
-    if one.case.get(case::PATTERN).is_some() {
-        if one.parts.len() <= MAX_PARTS || detail == Detail::Every {
-            let edges = one.parts.iter().filter_map(|part| Some((&part.name, part.bandwidth_gbs?)));
-            details.extend(edges.map(|(edge, rate)| format!("{edge} {}", significant(rate.0))));
-        }
-    } else {
-        details.extend(slowest_part(one));
-    }
-    let worst = one.observed.number(observed::WORST_INTERVAL_US);
-    details.extend(worst.map(|time| format!("worst interval {}", Micros(time))));
-    for (key, value) in one.observed.iter() {
-        let counts = key == observed::STALLS || key.starts_with(observed::ERRORS_PREFIX);
-        if (counts && value.as_u64() != Some(0)) || key == observed::THROTTLING {
-            details.push(format!("{key} {value}"));
-        }
-    }
-    details.join(", ")
-}
-
-/// The slowest rank, if it took a tenth longer than the fastest.
-fn slowest_part(one: &Measurement) -> Option<String> {
-    let timed = || one.parts.iter().filter_map(|part| Some((part, part.time_us?)));
-    let (part, longest) = timed().max_by(|a, b| a.1.0.total_cmp(&b.1.0))?;
-    let uneven = timed().any(|(_, time)| longest.0 > 1.1 * time.0);
-    uneven.then(|| format!("{} took {longest}", part.name))
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use fabricbench_model::units::significant;
 use fabricbench_model::{Flag, GpuRef, Measurement, case};
 
-use super::{Detail, describe, grouped, or_empty};
+use super::{Detail, describe, details, grouped, or_empty};
 use crate::terminal::{Table, one_line};
 
 /// With more hosts than this, a case is one row of a table.
@@ -61,7 +61,7 @@ fn matrix(results: &[&Measurement]) -> Option<String> {
     Some(format!("{}\n{table}{}", one_line(&title), legend(results)))
 }
 
-/// The flags of every cell, and then those that only the cells marked `*` have.
+/// The flags of every cell, those that only the cells marked `*` have, and trouble.
 fn legend(results: &[&Measurement]) -> String {
     let mut lines = String::new();
     let on_all = |flag: &&Flag| results.iter().all(|one| one.has(**flag));
@@ -73,5 +73,6 @@ fn legend(results: &[&Measurement]) -> String {
             lines += &format!("\n{label} {}", words.join(", "));
         }
     }
+    lines.extend(details::of_many(results).iter().map(|line| format!("\n{}", one_line(line))));
     lines
 }

@@ -1,5 +1,6 @@
 //! A run as text for a terminal: the answer first, then the figures, then what to be wary of.
 
+mod details;
 mod figures;
 mod matrix;
 mod plan;

@@ -1,9 +1,11 @@
 //! The answer: how the run ended, and one figure for each benchmark.
 
+use std::cmp::Reverse;
+
 use fabricbench_model::text::counted;
 use fabricbench_model::{Flag, Measurement, OriginKind, Outcome, Run, hostlist};
 
-use super::{describe, figure, flags, grouped, shared_case, slowest_and_median, speed};
+use super::{describe, figure, flags, grouped, shared_case, slowest_and_median};
 use crate::terminal::{Table, one_line};
 
 /// `Complete: 12 cases measured, 2 skipped, on node01 in 2.1 s`, and what kind of run it is.
@@ -51,27 +53,22 @@ pub fn span(seconds: f64) -> String {
     }
 }
 
-/// Each benchmark's fastest case at its largest size, where a cache has the least to say.
+/// Each benchmark's first case at its largest size, where a cache has the least to say.
 pub fn overview(benchmarks: &[Vec<&Measurement>]) -> String {
     let mut table = Table::new(&["Benchmark", ">Median", "Case", "Slowest", "Flags"]);
     for results in benchmarks {
-        let cases = grouped(results.iter().copied(), |one| &one.case);
-        let rank = |places: &[&Measurement]| {
-            let (_, median) = slowest_and_median(places);
-            (!median.has(Flag::Cached), median.case.size(), speed(median))
-        };
-        let Some(best) = cases.iter().reduce(|a, b| if rank(b) > rank(a) { b } else { a }) else {
-            continue;
-        };
-        let (slowest, median) = slowest_and_median(best);
+        let cases = grouped(results.iter().copied(), |one| (&one.case, &one.placement.environment));
+        let rank = |one: &Measurement| Reverse((!one.has(Flag::Cached), one.case.size()));
+        let Some(places) = cases.iter().min_by_key(|places| rank(places[0])) else { continue };
+        let (slowest, median) = slowest_and_median(places);
         let shared = shared_case(results).curve();
         let mut case = median.case.clone();
         case.0.retain(|key, _| shared.get(key).is_none());
-        let slowest = match best.len() {
+        let slowest = match places.len() {
             1 => String::new(),
             _ => format!("{} on {}", figure(slowest), slowest.placement),
         };
-        table.row([&median.benchmark, &figure(median), &describe(&case), &slowest, &flags(best)]);
+        table.row([&median.benchmark, &figure(median), &describe(&case), &slowest, &flags(places)]);
     }
-    format!("Best case at the largest size\n{table}")
+    table.to_string()
 }

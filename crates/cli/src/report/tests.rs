@@ -1,4 +1,6 @@
-use fabricbench_model::{Flag, GpuRef, Micros, Origin, Placement, RunHost, RunInfo, RunState};
+use fabricbench_model::{
+    Flag, GpuRef, Micros, Origin, Placement, RunHost, RunInfo, RunState, observed,
+};
 
 use super::*;
 
@@ -68,6 +70,19 @@ fn many_hosts_show_their_median_and_the_slowest() {
     assert!(condensed.contains("median of 1024  1 MiB  55.00"), "{condensed}");
     assert!(condensed.ends_with("12.90 GB/s on node77 GPU 3"), "{condensed}");
     assert_eq!(text(results, Detail::Every).matches("GPU 3").count(), 1024);
+}
+
+#[test]
+fn a_condensed_row_keeps_the_errors_and_transport_of_each_place() {
+    let result = |host| {
+        let mut one = copy("all-reduce", on_gpus(&format!("node{host}"), &[]), 50.0);
+        one.observed.set(observed::TRANSPORT, if host == 7 { "sockets" } else { "infiniband" });
+        one.observed.set("errors.symbol", if host == 9 { 4 } else { 0 });
+        one
+    };
+    let text = text((0..64).map(result).collect(), Detail::Condensed);
+    assert!(text.contains("infiniband, sockets"), "{text}");
+    assert!(text.ends_with("errors.symbol 4 on node9"), "{text}");
 }
 
 #[test]

@@ -42,6 +42,8 @@ fn hosts_are_chosen_paused_and_retired() {
     assert_eq!(hosts("--host-label rack=a"), ["node1"]);
     controller.command(SMALL_COPY).arg("--dry-run").finish().exits(0).prints("2 cases on 2 hosts");
 
+    controller.command("list tcp-stream").finish().exits(0).prints("Runs here: yes");
+
     controller.command("hosts pause node[2-3]").finish().exits(2).warns("node3");
     controller.command("hosts pause node1").finish().exits(0).prints("paused");
     assert_eq!(hosts(""), ["node2"]);

@@ -96,6 +96,8 @@ fn text_from_a_file_cannot_steer_the_terminal() {
         let ended = fabricbench(command).arg(&path).finish().exits(0).prints("2J");
         assert!(!ended.to_string().contains(|c: char| c.is_control() && c != '\n'), "{ended:?}");
     }
+    let ended = fabricbench("import --\x07\u{9b}2J").finish().exits(2);
+    assert!(!ended.stderr.contains(['\x07', '\u{9b}']), "{ended:?}");
 }
 
 #[test]

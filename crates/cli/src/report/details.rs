@@ -1,0 +1,71 @@
+//! What a median hides: each edge's rate, a late rank, a bad interval, errors and throttling.
+
+use fabricbench_model::units::significant;
+use fabricbench_model::{Measurement, Micros, case, observed};
+
+use super::Detail;
+
+/// A pattern with more edges than this shows only its slowest.
+const MAX_EDGES: usize = 16;
+const EDGES_A_LINE: usize = 3;
+const MAX_TROUBLED: usize = 3;
+/// A rank that takes this much longer than the fastest is named.
+const LATE: f64 = 1.1;
+
+/// The lines for one result.
+pub fn of_one(one: &Measurement, detail: Detail) -> Vec<String> {
+    let mut lines = match one.case.get(case::PATTERN) {
+        Some(_) => edges(one, detail),
+        None => Vec::from_iter(late_rank(one)),
+    };
+    lines.extend(worst_interval(one).map(|time| format!("worst interval {time}")));
+    lines.extend(trouble(one));
+    lines
+}
+
+/// The lines for results that are shown together, each with its place.
+pub fn of_many(results: &[&Measurement]) -> Vec<String> {
+    let intervals = results.iter().filter_map(|one| Some((worst_interval(one)?, &one.placement)));
+    let worst = intervals.max_by(|a, b| a.0.0.total_cmp(&b.0.0));
+    let mut lines =
+        Vec::from_iter(worst.map(|(time, place)| format!("worst interval {time} on {place}")));
+    let mut troubled =
+        results.iter().filter_map(|one| Some(format!("{} on {}", trouble(one)?, one.placement)));
+    lines.extend(troubled.by_ref().take(MAX_TROUBLED));
+    let more = troubled.count();
+    lines.extend((more > 0).then(|| format!("and trouble in {more} more")));
+    lines
+}
+
+fn edges(one: &Measurement, detail: Detail) -> Vec<String> {
+    let rates = one.parts.iter().filter_map(|part| Some((&part.name, part.bandwidth_gbs?.0)));
+    let show = |(edge, rate)| format!("{edge} {}", significant(rate));
+    if one.parts.len() > MAX_EDGES && detail == Detail::Condensed {
+        let slowest = rates.min_by(|a, b| a.1.total_cmp(&b.1)).map(show);
+        return Vec::from_iter(
+            slowest.map(|edge| format!("slowest of {}: {edge}", one.parts.len())),
+        );
+    }
+    Vec::from_iter(rates.map(show)).chunks(EDGES_A_LINE).map(|line| line.join(", ")).collect()
+}
+
+fn late_rank(one: &Measurement) -> Option<String> {
+    let timed = || one.parts.iter().filter_map(|part| Some((part, part.time_us?)));
+    let (part, longest) = timed().max_by(|a, b| a.1.0.total_cmp(&b.1.0))?;
+    let uneven = timed().any(|(_, time)| longest.0 > LATE * time.0);
+    uneven.then(|| format!("{} took {longest}", part.name))
+}
+
+fn worst_interval(one: &Measurement) -> Option<Micros> {
+    one.observed.number(observed::WORST_INTERVAL_US).map(Micros)
+}
+
+/// Stalls, error counters that grew, and throttling.
+fn trouble(one: &Measurement) -> Option<String> {
+    let signs = one.observed.iter().filter(|(key, value)| {
+        let counts = *key == observed::STALLS || key.starts_with(observed::ERRORS_PREFIX);
+        (counts && value.as_u64() != Some(0)) || *key == observed::THROTTLING
+    });
+    let signs: Vec<String> = signs.map(|(key, value)| format!("{key} {value}")).collect();
+    (!signs.is_empty()).then(|| signs.join(", "))
+}
