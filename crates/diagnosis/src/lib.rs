@@ -1,1 +1,42 @@
-//! Names the slow parts of a cluster, and plans the tests that find them.
+//! Names the slow parts of a cluster, and plans the tests that find them. Nothing here does I/O or
+//! reads a clock.
+//!
+//! [`diagnose`] turns any runs into a [`Diagnosis`]. A [`Search`] plans the runs that make it
+//! sharp. [`simulation`] answers them from a model, with planted faults.
+
+mod fleet;
+mod judge;
+mod rated;
+mod remedy;
+mod report;
+mod search;
+pub mod simulation;
+
+use fabricbench_model::Run;
+
+pub use rated::{Rated, Ratings};
+pub use report::{Diagnosis, HostReport, HostStatus};
+pub use search::{Round, SEARCH_LABEL, Search, SearchOptions};
+
+/// What results are judged against, beside each other.
+#[derive(Debug, Clone, Default)]
+pub struct Context<'a> {
+    /// Earlier runs of the same hosts.
+    pub history: Vec<&'a Run>,
+    pub ratings: Ratings,
+}
+
+/// Names the fewest parts that explain what is slow, wrong or unsteady in these runs.
+pub fn diagnose(runs: &[&Run], context: &Context) -> Diagnosis {
+    let evidence = judge::Evidence::gather(runs, &context.history);
+    report::write(&evidence, &judge::judge(&evidence, &context.ratings))
+}
+
+/// The value that occurs most often, with its count. Of equals, the greatest.
+fn most_common<T: Ord>(values: impl IntoIterator<Item = T>) -> Option<(T, usize)> {
+    let mut counts = std::collections::BTreeMap::new();
+    for value in values {
+        *counts.entry(value).or_insert(0) += 1;
+    }
+    counts.into_iter().max_by_key(|(_, count)| *count)
+}

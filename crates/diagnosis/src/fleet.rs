@@ -1,0 +1,160 @@
+//! The hosts that some runs name, and the parts inside them.
+
+use std::collections::HashMap;
+
+use fabricbench_model::inventory::{Gpu, LinkKind, Nic, NicKind};
+use fabricbench_model::{Inventory, Labels, Run, hostlist};
+
+/// The labels that say which hosts share a switch. The first that a host has counts.
+const SWITCH_LABELS: [&str; 2] = ["switch", "rack"];
+/// Hosts that differ in this label are never each other's peers.
+pub const HARDWARE_LABEL: &str = "hardware";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct HostIndex(usize);
+
+/// Where in a host traffic starts or ends.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Slot<'a> {
+    Whole,
+    Gpu(u32),
+    Nic(&'a str),
+}
+
+/// The smallest part that a result can be laid to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct End<'a> {
+    pub host: HostIndex,
+    pub slot: Slot<'a>,
+}
+
+/// A label that groups hosts, such as `switch=leaf3`.
+pub type Switch<'a> = (&'a str, &'a str);
+
+#[derive(Debug, Default)]
+pub struct Member<'a> {
+    /// Absent where an imported file names no host.
+    pub name: Option<&'a str>,
+    /// What to call it in a sentence.
+    pub title: String,
+    pub inventory: Option<&'a Inventory>,
+    pub switch: Option<Switch<'a>>,
+    pub hardware: Option<&'a str>,
+}
+
+#[derive(Debug, Default)]
+pub struct Fleet<'a> {
+    members: Vec<Member<'a>>,
+    /// A host with no name is known only within its run.
+    positions: HashMap<(&'a str, Option<usize>), HostIndex>,
+}
+
+impl<'a> Fleet<'a> {
+    /// A later run's description of a host replaces an earlier one's.
+    pub fn of(runs: &[&'a Run]) -> Self {
+        let mut fleet = Self::default();
+        for (position, run) in runs.iter().enumerate() {
+            for host in &run.hosts {
+                let index = fleet.admit(&host.name, position, runs.len());
+                let member = &mut fleet.members[index.0];
+                member.inventory = host.inventory.as_ref().or(member.inventory);
+                member.switch = switch(&host.labels).or(member.switch);
+                let hardware = host.labels.get(HARDWARE_LABEL).map(String::as_str);
+                member.hardware = hardware.or(member.hardware);
+            }
+        }
+        fleet
+    }
+
+    /// The host of this name in the run at `position` of `runs`, added if it is new.
+    pub fn admit(&mut self, name: &'a str, position: usize, runs: usize) -> HostIndex {
+        *self.positions.entry((name, name.is_empty().then_some(position))).or_insert_with(|| {
+            let title = match name {
+                "" if runs > 1 => format!("the unnamed host of run {}", position + 1),
+                "" => "the unnamed host".to_owned(),
+                name => name.to_owned(),
+            };
+            let name = Some(name).filter(|name| !name.is_empty());
+            self.members.push(Member { name, title, ..Member::default() });
+            HostIndex(self.members.len() - 1)
+        })
+    }
+
+    pub fn find(&self, name: &str) -> Option<HostIndex> {
+        self.positions.get(&(name, None)).copied()
+    }
+
+    pub fn hosts(&self) -> impl ExactSizeIterator<Item = HostIndex> + use<> {
+        (0..self.members.len()).map(HostIndex)
+    }
+
+    pub fn inventories(&self) -> impl Iterator<Item = &'a Inventory> {
+        self.members.iter().filter_map(|member| member.inventory)
+    }
+
+    pub fn gpu(&self, host: HostIndex, index: u32) -> Option<&'a Gpu> {
+        self[host].inventory?.gpu(index)
+    }
+
+    pub fn nic(&self, host: HostIndex, name: &str) -> Option<&'a Nic> {
+        nic_named(self[host].inventory?, name)
+    }
+
+    /// Such as `GPU 3 on node07`.
+    pub fn title(&self, end: End) -> String {
+        let host = &self[end.host].title;
+        match end.slot {
+            Slot::Whole => host.clone(),
+            Slot::Gpu(index) => format!("GPU {index} on {host}"),
+            Slot::Nic(name) => format!("NIC {name} on {host}"),
+        }
+    }
+
+    /// The hosts as a Slurm host list.
+    pub fn list(&self, hosts: impl IntoIterator<Item = HostIndex>) -> String {
+        hostlist::compress(hosts.into_iter().map(|host| &self[host].title))
+    }
+}
+
+impl<'a> std::ops::Index<HostIndex> for Fleet<'a> {
+    type Output = Member<'a>;
+
+    fn index(&self, host: HostIndex) -> &Member<'a> {
+        &self.members[host.0]
+    }
+}
+
+pub fn switch(labels: &Labels) -> Option<Switch<'_>> {
+    SWITCH_LABELS.iter().find_map(|key| Some((*key, labels.get(*key)?.as_str())))
+}
+
+/// By its own name or its interface's.
+pub fn nic_named<'a>(inventory: &'a Inventory, name: &str) -> Option<&'a Nic> {
+    inventory.nics.iter().find(|nic| nic.name == name || nic.interface.as_deref() == Some(name))
+}
+
+pub fn is_rdma(nic: &Nic) -> bool {
+    nic.kind.is_some_and(|kind| kind != NicKind::Ethernet)
+}
+
+/// Whether the board is built to join all its GPUs by NVLink. A GPU that has lost its NVLinks shows
+/// a PCIe path in the inventory, and must not pass as one that never had them.
+pub fn is_nvlink_board(inventory: &Inventory) -> bool {
+    let nvlinks = inventory.gpu_links.iter().filter(|link| link.kind == LinkKind::Nvlink);
+    let most_neighbours = crate::most_common(nvlinks.flat_map(|link| [link.a, link.b]));
+    most_neighbours.is_some_and(|(_, count)| {
+        count >= 2 && 3 * count >= 2 * inventory.gpus.len().saturating_sub(1)
+    })
+}
+
+/// The kind of link that two GPUs are meant to have.
+pub fn designed_link(inventory: &Inventory, a: u32, b: u32) -> Option<LinkKind> {
+    let has_nvlinks = |index| inventory.gpu(index).is_some_and(|gpu| gpu.nvlinks.is_some());
+    match inventory.link(a, b).map(|link| link.kind) {
+        Some(LinkKind::Nvlink) => Some(LinkKind::Nvlink),
+        _ if has_nvlinks(a) && has_nvlinks(b) && is_nvlink_board(inventory) => {
+            Some(LinkKind::Nvlink)
+        }
+        found => found,
+    }
+}

@@ -1,0 +1,193 @@
+//! Gives each trial the speed that is expected of it: by its peers, its link, or its history.
+
+use std::collections::{HashMap, HashSet};
+
+use fabricbench_analysis::stats::{grouped, median, robust_sigma};
+use fabricbench_model::inventory::LinkKind;
+use fabricbench_model::units::significant;
+use fabricbench_model::{Bytes, Flag};
+
+use super::families::Class;
+use super::norm::{self, Norm, Timed};
+use super::trial::{Curve, Domain, Evidence, Trial};
+use super::{
+    Basis, Blame, Certainty, Judged, Judgement, Standing, Suspect, Symptom, distinct, tiers,
+};
+use crate::Ratings;
+use crate::fleet::{End, HARDWARE_LABEL};
+
+/// Runs of one healthy host differ by about this much.
+const NOISE_BETWEEN_RUNS: f64 = 0.025;
+/// From this noise on, the report says how slow a part could be and still pass.
+const NOTABLE_NOISE: f64 = 0.04;
+
+type Place<'a> = (Curve, Option<Bytes>, &'a [End<'a>]);
+
+pub struct Expectations<'a, 'r> {
+    evidence: &'a Evidence<'a>,
+    ratings: &'r Ratings,
+    history: HashMap<Place<'a>, Vec<f64>>,
+    /// The benchmarks whose noise the notes mention already.
+    noisy: HashSet<&'a str>,
+}
+
+fn place<'a>(trial: &'a Trial<'a>) -> Place<'a> {
+    (trial.curve, trial.measurement.case.size(), &trial.ends)
+}
+
+impl<'a, 'r> Expectations<'a, 'r> {
+    pub fn new(evidence: &'a Evidence<'a>, ratings: &'r Ratings) -> Self {
+        let mut history: HashMap<Place, Vec<f64>> = HashMap::new();
+        for trial in &evidence.history {
+            history.entry(place(trial)).or_default().extend(trial.speed());
+        }
+        Self { evidence, ratings, history, noisy: HashSet::new() }
+    }
+
+    /// The family's trials that can be judged, in layers that use different links. A GPU that is
+    /// fast over NVLink may be slow over PCIe, whereas one NIC serves near and far partners alike.
+    pub fn of(
+        &mut self,
+        family: &[&'a Trial<'a>],
+        judgement: &mut Judgement<'a>,
+    ) -> Vec<Vec<Judged<'a>>> {
+        let timed = family.iter().filter_map(|trial| Some((*trial, trial.speed()?)));
+        let mut layered = Vec::new();
+        for (class, trials) in grouped(timed, |(trial, _)| Class::of(&self.evidence.fleet, trial)) {
+            let tiers = tiers::split(trials);
+            self.remark_on(&tiers, judgement);
+            for (rank, tier) in tiers.iter().enumerate() {
+                let apart = tier[0].0.domain == Domain::Peer && class.link.is_none();
+                let layer = (class.link == Some(LinkKind::Nvlink), apart.then_some(rank));
+                layered.extend(self.of_peers(tier, judgement).into_iter().map(|one| (layer, one)));
+            }
+        }
+        let layers = grouped(layered, |(layer, _)| *layer).into_iter();
+        layers.map(|(_, layer)| layer.into_iter().map(|(_, judged)| judged).collect()).collect()
+    }
+
+    fn of_peers(&mut self, peers: &[Timed<'a>], judgement: &mut Judgement<'a>) -> Vec<Judged<'a>> {
+        let has_peers = distinct(peers.iter().map(|(trial, _)| &trial.ends)) > 1;
+        let norm = norm::estimate(peers).filter(|_| has_peers);
+        let trusted = norm.is_some_and(|norm| self.can_trust(peers, norm, judgement));
+        let past_level = self.former_level(peers);
+        let mut judged = Vec::with_capacity(peers.len());
+        for &(trial, speed) in peers {
+            let by = |basis, Norm { level, noise }, clears| Judged {
+                trial,
+                speed,
+                expected: level,
+                noise,
+                basis,
+                clears,
+            };
+            let by_peers = norm.map(|norm| by(Basis::Peers, norm, trusted));
+            let by_past =
+                self.past(trial).or(past_level).map(|past| by(Basis::History, past, true));
+            let by_rate = self.rate(trial, speed, norm).map(|rate| by(Basis::Rated, rate, true));
+            // Peers give the sharpest figure, so the others count only if they expect much more.
+            let sterner = |kept: Judged<'a>, other: Judged<'a>| match other.expected - kept.expected
+            {
+                more if more > trial.least_effect() && other.deficit() > 0.0 => other,
+                _ => Judged { clears: kept.clears || other.clears, ..kept },
+            };
+            match [by_peers, by_past, by_rate].into_iter().flatten().reduce(sterner) {
+                Some(one) => judged.push(one),
+                None => judgement.record(trial, Standing::Unjudged),
+            }
+        }
+        judged
+    }
+
+    /// The link's rate if the trial is below its floor, or the trial's own speed if it is not. With
+    /// peers their level decides, so that noise around the floor does not divide them.
+    fn rate(&self, trial: &Trial, speed: f64, peers: Option<Norm>) -> Option<Norm> {
+        let fleet = &self.evidence.fleet;
+        let inventory =
+            |name: &str| fleet[fleet.find(name).unwrap_or(trial.ends[0].host)].inventory;
+        let rated = self.ratings.rated(trial.measurement, inventory)?;
+        let floor = rated.floor.filter(|_| !trial.measurement.has(Flag::Biased))?.0.ln();
+        let usual = peers.map_or(speed, |peers| peers.level.max(speed - trial.least_effect()));
+        let level = if usual < floor { rated.rate.0.ln() } else { speed };
+        Some(Norm { level, noise: NOISE_BETWEEN_RUNS })
+    }
+
+    fn past(&self, trial: &'a Trial<'a>) -> Option<Norm> {
+        let speeds = self.history.get(&place(trial)).filter(|speeds| speeds.len() >= 3)?;
+        let noise = robust_sigma(speeds)? * (1.0 + 2.0 / speeds.len() as f64);
+        Some(Norm { level: median(speeds.iter().copied())?, noise: noise.max(NOISE_BETWEEN_RUNS) })
+    }
+
+    /// If nearly all peers that have a history fell from it, the level from which they fell. It
+    /// stands in for the history of pairs that never met before.
+    fn former_level(&self, peers: &[Timed<'a>]) -> Option<Norm> {
+        let known: Vec<_> =
+            peers.iter().filter_map(|(t, speed)| Some((self.past(t)?, speed))).collect();
+        let fell = known.iter().filter(|(past, speed)| past.level - **speed > 3.0 * past.noise);
+        let level = median(known.iter().map(|(past, _)| past.level))?;
+        let noise = median(known.iter().map(|(past, _)| past.noise))?;
+        (known.len() > 1 && 4 * fell.count() >= 3 * known.len()).then_some(Norm { level, noise })
+    }
+
+    /// Whether matching the norm shows health: the peers share no part that could slow them all,
+    /// and none of them shows that the hardware can do much better.
+    fn can_trust(&mut self, peers: &[Timed<'a>], norm: Norm, judgement: &mut Judgement) -> bool {
+        let fleet = &self.evidence.fleet;
+        let (first, _) = peers[0];
+        let benchmark = first.measurement.benchmark.as_str();
+        if norm.noise > NOTABLE_NOISE && self.noisy.insert(benchmark) {
+            let (noise, hidden) = (100.0 * norm.noise, 100.0 * (1.0 - (-3.0 * norm.noise).exp()));
+            judgement.notes.insert(format!(
+                "Like results of {benchmark} scatter by {noise:.0}%, so a part that is up to about \
+                 {hidden:.0}% slow could pass."
+            ));
+        }
+        let far_above = norm.level + (4.0 * norm.noise).max(0.2);
+        let faster: Vec<&Timed> = peers.iter().filter(|(_, speed)| *speed > far_above).collect();
+        let ends = || faster.iter().flat_map(|(trial, _)| &trial.ends);
+        let outrun = first.domain != Domain::Peer
+            && distinct(ends()) > 1
+            && faster.len() > usize::from(first.directed);
+        if outrun {
+            judgement.notes.insert(format!(
+                "In {benchmark}, parts of {} are much faster than most of their peers, so the rest \
+                 may all be slow. If they differ by design, say so with the label `{HARDWARE_LABEL}`.",
+                fleet.list(ends().map(|end| end.host))
+            ));
+        }
+        !outrun && distinct(peers.iter().map(|(trial, _)| trial.path())) > 1
+    }
+
+    fn remark_on(&self, tiers: &[Vec<Timed<'a>>], judgement: &mut Judgement<'a>) {
+        let [top, _, ..] = tiers else { return };
+        let level = |tier: &Vec<Timed>| median(tier.iter().map(|(_, speed)| *speed));
+        let levels: Vec<_> =
+            tiers.iter().filter_map(level).map(|at| significant(at.exp())).collect();
+        judgement.notes.insert(format!(
+            "Pairs in {} fall into tiers of {} GB/s in nearly every part. That is taken to be the \
+             design, and each tier is judged apart.",
+            top[0].0.measurement.benchmark,
+            levels.join(" and ")
+        ));
+        let Some(Norm { level: expected, noise }) = norm::estimate(top) else { return };
+        for (_, lacking) in grouped(tiers::left_out(tiers), |(end, _)| end.host) {
+            let (basis, clears) = (Basis::Peers, false);
+            let judged = |(_, (trial, speed)): &(End, Timed<'a>)| Judged {
+                trial,
+                speed: *speed,
+                expected,
+                noise,
+                basis,
+                clears,
+            };
+            judgement.blames.push(Blame {
+                suspects: lacking.iter().map(|(end, _)| Suspect::End(*end)).collect(),
+                certainty: Certainty::OrTheDesign,
+                symptom: Symptom::Slow,
+                results: lacking.iter().map(judged).collect(),
+                good_results: 0,
+                healthy: top.iter().take(16).map(|(trial, _)| trial.measurement).collect(),
+            });
+        }
+    }
+}

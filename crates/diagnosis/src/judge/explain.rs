@@ -1,0 +1,308 @@
+//! Lays the bad results of one family to the fewest parts: first to parts that are bad in every
+//! trial, then to parts that are bad with several partners, and what is left to single paths.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap};
+
+use fabricbench_analysis::stats::{grouped, mean, median};
+
+use super::trial::{Domain, Trial};
+use super::{Blame, Certainty, Judged, Standing, Suspect, Symptom, distinct};
+use crate::fleet::{End, Fleet};
+
+/// The chance that noise alone accuses any part in a family, if it is Gaussian.
+const FALSE_ALARM: f64 = 0.002;
+/// In standard errors: worth another trial, though short of an accusation.
+const BORDERLINE: f64 = 2.0;
+
+#[derive(Default)]
+pub struct Explained<'a> {
+    pub blames: Vec<Blame<'a>>,
+    /// For each trial.
+    pub standings: Vec<Standing>,
+    pub unconfirmed: Vec<&'a Trial<'a>>,
+    pub borderline: Vec<End<'a>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Cover {
+    Open,
+    /// Explained by a group, within which a part may be slower still.
+    ByGroup,
+    ByPart,
+}
+
+/// A suspect's open trials, if they are all slow.
+struct Steady {
+    trials: Vec<usize>,
+    /// The speed that the suspect seems to allow.
+    cap: f64,
+    /// How much slowness it explains, in thousandths.
+    weight: u64,
+    /// Its deficit in standard errors.
+    certainty: f64,
+}
+
+struct Explainer<'a, 'f> {
+    fleet: &'f Fleet<'a>,
+    results: &'f [Judged<'a>],
+    symptom: Symptom,
+    effect: f64,
+    /// In standard errors. It rises with the number of parts that noise could accuse.
+    threshold: f64,
+    trials_of: HashMap<Suspect<'a>, Vec<usize>>,
+    cover: Vec<Cover>,
+    out: Explained<'a>,
+}
+
+pub fn explain<'a>(fleet: &Fleet<'a>, results: &[Judged<'a>], symptom: Symptom) -> Explained<'a> {
+    let mut trials_of: HashMap<Suspect, Vec<usize>> = HashMap::new();
+    let effect = results.first().map_or(0.0, |one| one.trial.least_effect());
+    if results.iter().any(|one| one.deficit() >= effect) {
+        for (index, one) in results.iter().enumerate() {
+            for suspect in Suspect::all_in(fleet, one.trial) {
+                trials_of.entry(suspect).or_default().push(index);
+            }
+        }
+    }
+    let mut explainer = Explainer {
+        fleet,
+        results,
+        symptom,
+        effect,
+        threshold: (2.0 * (results.len().max(1) as f64 / FALSE_ALARM).ln()).sqrt() - 0.5,
+        trials_of,
+        cover: vec![Cover::Open; results.len()],
+        out: Explained::default(),
+    };
+    explainer.blame_steady();
+    explainer.blame_intermittent();
+    explainer.blame_paths();
+    explainer.finish()
+}
+
+impl<'a> Explainer<'a, '_> {
+    /// Takes the suspect that explains the most, again and again.
+    fn blame_steady(&mut self) {
+        let weighed =
+            |suspect: &Suspect<'a>| Some((self.steady(*suspect)?.weight, Reverse(*suspect)));
+        let mut queue: BinaryHeap<_> = self.trials_of.keys().filter_map(weighed).collect();
+        while let Some((weight, Reverse(suspect))) = queue.pop() {
+            let Some(steady) = self.steady(suspect) else { continue };
+            if steady.weight < weight {
+                queue.push((steady.weight, Reverse(suspect)));
+            } else if steady.certainty >= self.threshold && self.is_confirmed(&steady.trials) {
+                self.accuse(suspect, &steady);
+            } else {
+                self.out.borderline.extend(suspect.end());
+            }
+        }
+    }
+
+    fn steady(&self, suspect: Suspect<'a>) -> Option<Steady> {
+        let all = || self.trials_of[&suspect].iter().map(|index| (*index, &self.results[*index]));
+        let open = || all().filter(|(index, _)| self.cover[*index] == Cover::Open);
+        let faint = self.effect / 2.0;
+        let cap =
+            median(open().filter(|(_, one)| one.deficit() >= faint).map(|(_, one)| one.speed))?;
+        // A trial that is expected to be no faster than the cap says nothing about the suspect.
+        let telling =
+            open().filter(|(_, one)| one.deficit() >= faint || one.expected > cap + faint);
+        let (trials, results): (Vec<usize>, Vec<&Judged>) = telling.unzip();
+        let deficits = || results.iter().map(|one| one.deficit());
+        let depth = mean(deficits())?.min(1.25 * median(deficits())?);
+        if depth < self.effect {
+            return None;
+        }
+        let noise = mean(results.iter().map(|one| one.noise))?;
+        let fast = (depth / 3.0).min(2.0 * noise).max(faint).min(depth - 2.0 * noise);
+        let outruns_group = |(index, one): &(usize, &Judged)| {
+            self.cover[*index] == Cover::ByGroup && one.speed > cap + self.tolerance(one)
+        };
+        let against = deficits().filter(|deficit| *deficit < fast).count()
+            + all().filter(outruns_group).count();
+        // The two directions of one visit share their luck.
+        let visits = distinct(results.iter().map(|one| (one.trial.run, one.trial.path())));
+        let certainty = depth * (visits as f64).sqrt() / noise;
+        let weight = (1e3 * deficits().sum::<f64>()) as u64;
+        (against <= trials.len() / 10 && certainty >= BORDERLINE).then_some(Steady {
+            trials,
+            cap,
+            weight,
+            certainty,
+        })
+    }
+
+    fn tolerance(&self, one: &Judged) -> f64 {
+        self.effect.max(self.threshold * one.noise)
+    }
+
+    fn trials(&self, indices: &[usize]) -> impl Iterator<Item = &'a Trial<'a>> {
+        indices.iter().map(|index| self.results[*index].trial)
+    }
+
+    /// A search repeats what was slow, so it accuses only what was slow again. It cannot repeat
+    /// its last round, in which many hosts work together.
+    fn is_confirmed(&self, trials: &[usize]) -> bool {
+        !matches!(self.symptom, Symptom::Slow | Symptom::Failed)
+            || self.trials(trials).any(|trial| !trial.repeatable || trial.ends.len() > 2)
+            || distinct(self.trials(trials).map(|trial| trial.run)) > 1
+            || distinct(self.trials(trials).map(Trial::path)) > 2
+    }
+
+    fn accuse(&mut self, suspect: Suspect<'a>, steady: &Steady) {
+        let explains_all = |rival: &Suspect<'a>| {
+            let own = &self.trials_of[rival];
+            steady.trials.iter().all(|index| own.binary_search(index).is_ok())
+                && self.steady(*rival).is_some()
+        };
+        let mut suspects = Suspect::all_in(self.fleet, self.results[steady.trials[0]].trial);
+        suspects
+            .retain(|rival| *rival == suspect || (rival.is_like(suspect) && explains_all(rival)));
+        let mut seen = BTreeSet::new();
+        suspects.retain(|rival| rival.end().is_none_or(|end| seen.insert(end)));
+        let certainty = match suspect.end() {
+            _ if suspects.len() > 1 => Certainty::OneOf,
+            Some(end) if self.rests_on_one_path(end, &steady.trials) => Certainty::OrThePath,
+            _ => Certainty::Named,
+        };
+        for index in &self.trials_of[&suspect] {
+            let one = &self.results[*index];
+            if !suspect.is_group() {
+                self.cover[*index] = Cover::ByPart;
+            } else if self.cover[*index] == Cover::Open
+                && one.speed > steady.cap - self.tolerance(one)
+            {
+                self.cover[*index] = Cover::ByGroup;
+            }
+        }
+        self.blame(suspects, certainty, &steady.trials, 0);
+    }
+
+    /// Whether a host was slow with one partner only, whose other paths show little. A reference
+    /// host that is fast with many others does vouch for the network.
+    fn rests_on_one_path(&self, end: End<'a>, trials: &[usize]) -> bool {
+        let first = self.results[trials[0]].trial;
+        let vouches = |partner: &End<'a>| {
+            distinct(self.good(*partner).map(|index| self.results[index].trial.path())) > 1
+        };
+        first.domain == Domain::Network
+            && distinct(self.trials(trials).map(Trial::path)) == 1
+            && !first.ends.iter().filter(|other| **other != end).all(vouches)
+    }
+
+    fn is_bad(&self, index: usize) -> bool {
+        self.results[index].deficit() >= self.tolerance(&self.results[index])
+    }
+
+    fn good(&self, end: End<'a>) -> impl Iterator<Item = usize> {
+        self.trials_of[&Suspect::End(end)].iter().copied().filter(|index| !self.is_bad(*index))
+    }
+
+    fn is_unexplained(&self, index: usize) -> bool {
+        self.cover[index] == Cover::Open && self.is_bad(index)
+    }
+
+    /// An end's unexplained trials, and on how many different paths they ran.
+    fn lapses(&self, end: End<'a>) -> (Vec<usize>, usize) {
+        let own = self.trials_of[&Suspect::End(end)].iter().copied();
+        let lapses: Vec<usize> = own.filter(|index| self.is_unexplained(*index)).collect();
+        let paths = distinct(
+            self.trials(&lapses)
+                .map(|trial| &trial.ends)
+                .map(|ends| ends.iter().filter(|other| **other != end).collect::<Vec<_>>()),
+        );
+        (lapses, paths)
+    }
+
+    fn blame_intermittent(&mut self) {
+        let unexplained = (0..self.results.len()).filter(|index| self.is_unexplained(*index));
+        let ends: BTreeSet<End> =
+            unexplained.flat_map(|i| self.results[i].trial.ends.clone()).collect();
+        let mut queue: BinaryHeap<_> = ends.iter().map(|end| (self.lapses(*end).1, *end)).collect();
+        let mut found = BTreeMap::new();
+        while let Some((paths, end)) = queue.pop().filter(|(paths, _)| *paths > 1) {
+            match self.lapses(end) {
+                (_, fewer) if fewer < paths => queue.push((fewer, end)),
+                (lapses, _) if self.trials(&lapses).all(|trial| trial.ends.len() == 2) => {
+                    lapses.iter().for_each(|index| self.cover[*index] = Cover::ByPart);
+                    found.insert(end, (lapses, paths));
+                }
+                _ => {}
+            }
+        }
+        // Hosts that are fast with each other and with nobody else share something, like an uplink.
+        let is_islander = |end: &End<'a>| {
+            let inside = |index: usize| {
+                let trial = self.results[index].trial;
+                trial.domain == Domain::Network && trial.ends.iter().all(|e| found.contains_key(e))
+            };
+            self.good(*end).next().is_some() && self.good(*end).all(inside)
+        };
+        let (island, others): (Vec<End>, Vec<End>) = found.keys().copied().partition(is_islander);
+        let lapses: Vec<usize> = island.iter().flat_map(|end| found[end].0.clone()).collect();
+        self.blame(island.into_iter().map(Suspect::End).collect(), Certainty::Island, &lapses, 0);
+        for end in others {
+            let (lapses, paths) = &found[&end];
+            let is_near = |trial: &Trial| {
+                let labelled = self.fleet[end.host].switch.is_some();
+                trial.domain != Domain::Network || (labelled && !trial.crosses_switches(self.fleet))
+            };
+            let named = *paths > 2 || self.trials(lapses).all(is_near);
+            let certainty = if named { Certainty::Named } else { Certainty::OrThePath };
+            self.blame(vec![Suspect::End(end)], certainty, lapses, self.good(end).count());
+        }
+    }
+
+    fn blame_paths(&mut self) {
+        let unexplained = (0..self.results.len()).filter(|index| self.is_unexplained(*index));
+        for ((a, b), lapses) in grouped(unexplained, |index| self.results[*index].trial.path()) {
+            let trial = self.results[lapses[0]].trial;
+            if !self.is_confirmed(&lapses) {
+                self.out.unconfirmed.push(trial);
+                continue;
+            }
+            let same_way = |index: &usize| self.results[*index].trial.ends == trial.ends;
+            let good = self.good(a).filter(same_way).count();
+            let (suspects, certainty) = match trial.ends.len() {
+                1 => (vec![Suspect::End(a)], Certainty::Named),
+                2 => (vec![Suspect::Path(a, b)], Certainty::Named),
+                _ => (trial.ends.iter().copied().map(Suspect::End).collect(), Certainty::OneOf),
+            };
+            self.blame(suspects, certainty, &lapses, good);
+        }
+    }
+
+    fn blame(
+        &mut self,
+        suspects: Vec<Suspect<'a>>,
+        certainty: Certainty,
+        bad: &[usize],
+        good: usize,
+    ) {
+        let healthy = self.results.iter().filter(|one| one.deficit().abs() < self.effect);
+        if !bad.is_empty() {
+            self.out.blames.push(Blame {
+                suspects,
+                certainty,
+                symptom: self.symptom,
+                results: bad.iter().map(|index| self.results[*index]).collect(),
+                good_results: good,
+                healthy: healthy.take(16).map(|one| one.trial.measurement).collect(),
+            });
+        }
+    }
+
+    fn finish(self) -> Explained<'a> {
+        let standing = |(index, one): (usize, &Judged)| match self.cover[index] {
+            Cover::ByPart | Cover::ByGroup if one.deficit() >= self.effect / 2.0 => {
+                Standing::Masked
+            }
+            _ if self.is_bad(index) => Standing::Doubted,
+            _ if one.clears => Standing::Cleared,
+            _ => Standing::Unjudged,
+        };
+        let standings = self.results.iter().enumerate().map(standing).collect();
+        Explained { standings, ..self.out }
+    }
+}

@@ -1,0 +1,88 @@
+//! What healthy peers reach, found without knowing beforehand which peers are healthy.
+
+use std::collections::HashMap;
+
+use fabricbench_analysis::stats::{median, robust_sigma};
+
+use super::trial::Trial;
+
+/// The noise that is assumed where there are few results, with the weight of one result.
+const ASSUMED_NOISE: f64 = 0.03;
+/// Scatter among parts beyond this is taken as noise only if repeats of one part show it too.
+const UNPROVEN_NOISE: f64 = 0.04;
+const LEAST_NOISE: f64 = 0.005;
+
+/// A trial with the logarithm of its speed.
+pub type Timed<'a> = (&'a Trial<'a>, f64);
+
+#[derive(Debug, Clone, Copy)]
+pub struct Norm {
+    pub level: f64,
+    pub noise: f64,
+}
+
+/// For each trial, the best speed that its weakest port reached in any trial; and every port's best.
+pub fn weakest_bests(trials: &[Timed]) -> (Vec<f64>, Vec<f64>) {
+    let mut best = HashMap::new();
+    for (trial, speed) in trials {
+        for port in trial.ports() {
+            best.entry(port)
+                .and_modify(|best: &mut f64| *best = best.max(*speed))
+                .or_insert(*speed);
+        }
+    }
+    let weakest =
+        |(trial, _): &Timed| trial.ports().map(|port| best[&port]).fold(f64::MAX, f64::min);
+    (trials.iter().map(weakest).collect(), best.into_values().collect())
+}
+
+/// The median, or of two middle values the greater.
+pub fn upper_median(mut values: Vec<f64>) -> Option<f64> {
+    values.sort_by(f64::total_cmp);
+    values.get(values.len() / 2).copied()
+}
+
+/// Starts from the trials among the better half of the parts, and admits further parts for as long
+/// as their best trial fits. So half of the parts may be faulty.
+pub fn estimate(trials: &[Timed]) -> Option<Norm> {
+    let effect = trials.first()?.0.least_effect();
+    let (weakest, bests) = weakest_bests(trials);
+    let shortfalls = trials.iter().zip(&weakest).map(|((_, speed), best)| best - speed);
+    let repeats = median(shortfalls.filter(|shortfall| *shortfall > 0.0)).unwrap_or(0.0);
+    let scatter = median(trials.iter().filter_map(|(trial, _)| scatter(trial))).unwrap_or(0.0);
+    let most = UNPROVEN_NOISE.max(2.0 * repeats).max(2.0 * scatter);
+
+    let mut bar = upper_median(bests)?;
+    let mut admitted = 0;
+    loop {
+        let fits = trials.iter().zip(&weakest).filter(|(_, best)| **best >= bar);
+        let speeds: Vec<f64> = fits.map(|((_, speed), _)| *speed).collect();
+        let level = median(speeds.iter().copied())?;
+        let spread = robust_sigma(&speeds).unwrap_or(0.0).min(most);
+        // Among many trials, repeats fall short of their best by more than the noise.
+        let few = if speeds.len() < 16 { 0.8 * repeats } else { 0.0 };
+        let noise = widened(spread.max(few).max(scatter), speeds.len());
+        if speeds.len() == admitted {
+            return Some(Norm { level, noise });
+        }
+        admitted = speeds.len();
+        bar = bar.min(level - effect.max(2.5 * noise));
+    }
+}
+
+/// Allows for how little a few results say about the noise.
+fn widened(noise: f64, results: usize) -> f64 {
+    let results = results as f64;
+    let variance = (noise.powi(2) * (results - 1.0) + ASSUMED_NOISE.powi(2)) / results;
+    (variance.sqrt() * (1.0 + 1.0 / results)).max(LEAST_NOISE)
+}
+
+/// How far a trial's own samples leave its median open. Neighbouring samples share their
+/// disturbances, so they count as four at most.
+fn scatter(trial: &Trial) -> Option<f64> {
+    let samples = &trial.measurement.samples_us;
+    let stride = samples.len().div_ceil(32).max(1);
+    let times = samples.iter().step_by(stride).filter(|time| time.0 > 0.0);
+    let times: Vec<f64> = times.map(|time| time.0.ln()).collect();
+    Some(robust_sigma(&times)? / (times.len().min(4) as f64).sqrt())
+}

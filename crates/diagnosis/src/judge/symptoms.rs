@@ -1,0 +1,116 @@
+//! Faults that a median does not show: wrong data, failures, stalls and growing error counters.
+
+use fabricbench_analysis::stats::grouped;
+use fabricbench_model::{FaultKind, Measurement, Observed, Outcome, observed};
+
+use super::explain::explain;
+use super::{Basis, Blame, Certainty, Domain, Evidence, Judged, Suspect, Symptom, Trial, distinct};
+use crate::fleet::{End, Fleet, Slot};
+
+/// Sustained traffic is unsteady if its slowest interval takes this many times the median.
+const UNSTEADY: f64 = 2.0;
+/// A healthy link retries now and then. Counters whose names hold these words stay still.
+const GRAVE: [&str; 5] = ["downed", "uncorrected", "fatal", "recover", "remap"];
+const TOLERATED_GROWTH: u64 = 100;
+
+/// The error counters that grew, with their growth.
+pub fn grown_counters(observed: &Observed) -> impl Iterator<Item = (&str, u64)> {
+    observed.iter().filter_map(|(key, growth)| {
+        Some((key.strip_prefix(observed::ERRORS_PREFIX)?, growth.as_u64().filter(|by| *by > 0)?))
+    })
+}
+
+fn is_alarming(observed: &Observed) -> bool {
+    grown_counters(observed).any(|(name, growth)| {
+        growth > TOLERATED_GROWTH || GRAVE.iter().any(|word| name.contains(word))
+    })
+}
+
+/// Whether a measurement shows the symptom, if it could have.
+fn shows(symptom: Symptom, one: &Measurement) -> Option<bool> {
+    let ran = matches!(one.outcome, Outcome::Ok | Outcome::WrongData);
+    match symptom {
+        Symptom::WrongData => ran.then_some(one.outcome == Outcome::WrongData),
+        Symptom::Failed => {
+            let lost = one.fault.as_ref().is_some_and(|fault| fault.kind == FaultKind::AgentLost);
+            (one.outcome != Outcome::Skipped && !lost).then_some(!ran)
+        }
+        Symptom::Unsteady => {
+            let worst = one.observed.number(observed::WORST_INTERVAL_US)?;
+            let stalls = one.observed.count(observed::STALLS).unwrap_or(0);
+            Some(worst >= UNSTEADY * one.time_us?.0 || stalls > 2)
+        }
+        Symptom::Errors => ran.then(|| is_alarming(&one.observed)),
+        Symptom::Slow => None,
+    }
+}
+
+/// A trial that shows a symptom counts as very slow, so that the same reasoning locates it.
+fn scored<'a>(trial: &'a Trial<'a>, bad: bool) -> Judged<'a> {
+    let speed = -f64::from(u8::from(bad));
+    Judged { trial, speed, expected: 0.0, noise: 0.01, basis: Basis::Peers, clears: true }
+}
+
+pub fn blame<'a>(evidence: &'a Evidence<'a>) -> Vec<Blame<'a>> {
+    let mut blames = counted_by_ranks(evidence);
+    for symptom in [Symptom::WrongData, Symptom::Failed, Symptom::Unsteady, Symptom::Errors] {
+        let tried =
+            || evidence.trials.iter().filter_map(|t| Some((t, shows(symptom, t.measurement)?)));
+        if !tried().any(|(_, bad)| bad) {
+            continue;
+        }
+        for (_, family) in grouped(tried(), |(trial, _)| (trial.curve, trial.domain)) {
+            // A sweep shows the symptom if any of its sizes does.
+            let sweeps = grouped(family, |(trial, _)| (trial.run, &trial.ends));
+            let worst =
+                sweeps.iter().filter_map(|(_, sweep)| sweep.iter().max_by_key(|(_, bad)| *bad));
+            let results: Vec<Judged> = worst.map(|(trial, bad)| scored(trial, *bad)).collect();
+            let found = explain(&evidence.fleet, &results, symptom).blames.into_iter();
+            blames.extend(found.filter(|blame| symptom != Symptom::Failed || is_dead_end(blame)));
+        }
+    }
+    blames
+}
+
+/// Failures accuse a part only if it fails with several partners that work with others. Anything
+/// less may be the software's doing, and leaves the part untested.
+fn is_dead_end(blame: &Blame) -> bool {
+    blame.certainty == Certainty::Named
+        && blame.good_results == 0
+        && !blame.healthy.is_empty()
+        && blame.suspects[0].host().is_some()
+        && blame.results[0].trial.domain == Domain::Network
+        && distinct(blame.results.iter().map(|one| one.trial.path())) > 1
+}
+
+/// A counter that one rank recorded names its part by itself.
+fn counted_by_ranks<'a>(evidence: &'a Evidence<'a>) -> Vec<Blame<'a>> {
+    let alarms = evidence.trials.iter().flat_map(|trial| {
+        let parts = trial.measurement.parts.iter().filter(|part| is_alarming(&part.observed));
+        parts.map(move |part| (owner(&evidence.fleet, trial, part), scored(trial, true)))
+    });
+    let blame = |(end, alarms): (End<'a>, Vec<(End<'a>, Judged<'a>)>)| Blame {
+        suspects: vec![Suspect::End(end)],
+        certainty: Certainty::Named,
+        symptom: Symptom::Errors,
+        results: alarms.into_iter().map(|(_, judged)| judged).collect(),
+        good_results: 0,
+        healthy: Vec::new(),
+    };
+    grouped(alarms, |(end, _)| *end).into_iter().map(blame).collect()
+}
+
+fn owner<'a>(fleet: &Fleet, trial: &Trial<'a>, part: &'a fabricbench_model::Part) -> End<'a> {
+    let placement = &part.placement;
+    let name = placement.hosts.first().or(placement.gpus.first().map(|gpu| &gpu.host));
+    let host = name.and_then(|name| fleet.find(name)).unwrap_or(trial.ends[0].host);
+    let of_gpu = ["ecc_", "nvlink_", "row_remap", "pcie_replays"];
+    let in_gpu = grown_counters(&part.observed)
+        .any(|(counter, _)| of_gpu.iter().any(|start| counter.starts_with(start)));
+    let slot = match (placement.gpus.as_slice(), placement.nics.as_slice()) {
+        ([gpu], _) if in_gpu => Slot::Gpu(gpu.index),
+        (_, [nic]) if !in_gpu => Slot::Nic(&nic.name),
+        _ => Slot::Whole,
+    };
+    End { host, slot }
+}

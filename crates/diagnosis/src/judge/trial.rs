@@ -1,0 +1,254 @@
+//! A measurement, with the parts that it tested.
+
+use std::collections::{HashMap, HashSet};
+
+use fabricbench_model::collective::Collective;
+use fabricbench_model::{Bandwidth, Case, Flag, Measurement, OriginKind, Outcome, Run, case};
+
+use crate::SEARCH_LABEL;
+use crate::fleet::{End, Fleet, HostIndex, Slot};
+
+/// The parameters that say which NIC to use. They choose the part, not the test.
+const PINS: [&str; 2] = ["NCCL_IB_HCA", "interface"];
+
+/// What a trial loads. A part that is healthy in one domain may be faulty in another.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Domain {
+    /// Between a GPU and host memory.
+    HostLink,
+    /// Anything else on one GPU.
+    Gpu,
+    /// Between two GPUs.
+    Peer,
+    /// Several GPUs of a host at once.
+    GpuSet,
+    /// A host's memory or disks.
+    Host,
+    Network,
+}
+
+/// Stands for a benchmark and a case, less its size and its choice of NIC.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Curve(usize);
+
+#[derive(Debug)]
+pub struct Trial<'a> {
+    pub measurement: &'a Measurement,
+    /// The position of its run.
+    pub run: usize,
+    pub curve: Curve,
+    pub domain: Domain,
+    /// Sorted, unless the trial is `directed`. Never empty.
+    pub ends: Vec<End<'a>>,
+    /// The first end sends, and the second receives.
+    pub directed: bool,
+    /// The hosts whose pinned NIC carried no traffic.
+    pub bypassed: Vec<HostIndex>,
+    /// It belongs to a search, which can repeat it, so once is not enough to accuse.
+    pub repeatable: bool,
+}
+
+impl<'a> Trial<'a> {
+    /// Bus bandwidth if there is one, as the logarithm of GB/s.
+    pub fn speed(&self) -> Option<f64> {
+        let one = self.measurement;
+        let printed = one.bus_bandwidth_gbs.or(one.bandwidth_gbs)?.0;
+        // nccl-tests prints two decimals, so its time says more about a low rate.
+        let from_time = || {
+            let factor =
+                one.benchmark.parse::<Collective>().ok()?.bus_factor(one.case.count(case::RANKS)?);
+            Some(Bandwidth::of(one.case.size()?, one.time_us?)?.0 * factor)
+        };
+        let rate = if printed < 1.0 { from_time().unwrap_or(printed) } else { printed };
+        // Tools round a crawl to 0.00 GB/s, which must still count as slow.
+        (one.outcome == Outcome::Ok && rate.is_finite()).then(|| rate.max(1e-6).ln())
+    }
+
+    pub fn ran(&self) -> bool {
+        matches!(self.measurement.outcome, Outcome::Ok | Outcome::WrongData)
+    }
+
+    /// Its first and last end, in an order that does not depend on the direction.
+    pub fn path(&self) -> (End<'a>, End<'a>) {
+        let (first, last) = (self.ends[0], self.ends[self.ends.len() - 1]);
+        (first.min(last), first.max(last))
+    }
+
+    /// Each end, with 1 for the receiver of a directed trial and otherwise 0.
+    pub fn ports(&self) -> impl Iterator<Item = (End<'a>, usize)> {
+        self.ends.iter().enumerate().map(|(side, end)| (*end, side * usize::from(self.directed)))
+    }
+
+    pub fn crosses_switches(&self, fleet: &Fleet) -> bool {
+        self.ends.iter().any(|end| fleet[end.host].switch != fleet[self.ends[0].host].switch)
+    }
+
+    /// The smallest deficit that counts as a fault. A 10% fault must exceed it despite noise.
+    pub fn least_effect(&self) -> f64 {
+        let small = self.measurement.case.size().is_some_and(|size| size.0 < 1 << 20);
+        let pageable = self.measurement.case.word(case::MEMORY) == Some(case::Memory::Pageable);
+        // Processors, disks and latency differ more among healthy hosts than links do.
+        if self.domain == Domain::Host || small || pageable { 0.2 } else { 0.07 }
+    }
+}
+
+/// Everything that judging works from.
+#[derive(Debug)]
+pub struct Evidence<'a> {
+    pub runs: Vec<&'a Run>,
+    pub fleet: Fleet<'a>,
+    pub trials: Vec<Trial<'a>>,
+    /// From earlier runs of the same hosts.
+    pub history: Vec<Trial<'a>>,
+}
+
+impl<'a> Evidence<'a> {
+    pub fn gather(runs: &[&'a Run], earlier: &[&'a Run]) -> Self {
+        let mut reader = Reader { fleet: Fleet::of(runs), ..Reader::default() };
+        let mut trials = Vec::new();
+        for (position, run) in runs.iter().enumerate() {
+            trials.extend(reader.read(run, position, Some(runs.len())));
+        }
+        let simulated = |run: &Run| run.info.origin.kind == OriginKind::Simulated;
+        let is_history = |old: &Run| {
+            runs.iter().all(|run| run.info.id != old.info.id && simulated(run) == simulated(old))
+        };
+        let mut history = Vec::new();
+        for (position, run) in earlier.iter().enumerate().filter(|(_, run)| is_history(run)) {
+            history.extend(reader.read(run, position, None));
+        }
+        history.retain(|trial| !trial.measurement.has(Flag::Disturbed));
+        Self { runs: runs.to_vec(), fleet: reader.fleet, trials, history }
+    }
+}
+
+#[derive(Default)]
+struct Reader<'a> {
+    fleet: Fleet<'a>,
+    /// Saves copying the case of every measurement.
+    seen: HashMap<(&'a str, &'a Case, Manner<'a>), Curve>,
+    curves: HashMap<(&'a str, Case, Manner<'a>), Curve>,
+}
+
+/// What else must agree for two results to be compared: the tool, its timing, the environment, and
+/// whether the hardware was real.
+type Manner<'a> = (&'a str, Option<&'a str>, Option<&'a str>, bool);
+
+impl<'a> Reader<'a> {
+    /// With no count of runs, hosts that are not known already are left out.
+    fn read(&mut self, run: &'a Run, position: usize, runs: Option<usize>) -> Vec<Trial<'a>> {
+        let repeatable = run.info.tags.labels.contains_key(SEARCH_LABEL);
+        let trial = |one: &'a Measurement| {
+            let mut host = |name: &'a str| match runs {
+                Some(runs) => Some(self.fleet.admit(name, position, runs)),
+                None => self.fleet.find(name),
+            };
+            let names = host_names(run, one);
+            let hosts: Vec<_> = names.iter().map(|name| host(name)).collect::<Option<_>>()?;
+            let mut trial = self.locate(one, &names, &hosts);
+            if !trial.directed {
+                trial.ends.sort();
+            }
+            Some(Trial { run: position, repeatable, curve: self.curve(run, one), ..trial })
+        };
+        run.measurements.iter().filter(|one| tests_hardware(one)).filter_map(trial).collect()
+    }
+
+    fn curve(&mut self, run: &'a Run, one: &'a Measurement) -> Curve {
+        let timing = one.observed.text(fabricbench_model::observed::TIMING);
+        let environment = one.placement.environment.as_deref();
+        let simulated = run.info.origin.kind == OriginKind::Simulated;
+        let manner = (run.info.origin.tool.as_str(), timing, environment, simulated);
+        *self.seen.entry((&one.benchmark, &one.case, manner)).or_insert_with(|| {
+            let mut case = one.case.curve();
+            case.0.retain(|key, _| !PINS.contains(&key.as_str()));
+            let next = Curve(self.curves.len());
+            *self.curves.entry((&one.benchmark, case, manner)).or_insert(next)
+        })
+    }
+
+    fn locate(&self, one: &'a Measurement, names: &[&str], hosts: &[HostIndex]) -> Trial<'a> {
+        let on = |position: usize, slot| End { host: hosts[position.min(hosts.len() - 1)], slot };
+        let is_copy = one.benchmark == "peer-copy";
+        let mut bypassed = Vec::new();
+        let (domain, ends) = match one.placement.gpus.as_slice() {
+            [from, to] if hosts.len() == 1 && from.index == to.index => {
+                (Domain::Gpu, vec![on(0, Slot::Gpu(from.index))])
+            }
+            [from, to] if is_copy || hosts.len() == 1 => {
+                (Domain::Peer, vec![on(0, Slot::Gpu(from.index)), on(1, Slot::Gpu(to.index))])
+            }
+            _ if hosts.len() > 1 => (Domain::Network, self.lanes(one, names, hosts, &mut bypassed)),
+            [gpu] if matches!(&*one.benchmark, "host-to-device" | "device-to-host") => {
+                (Domain::HostLink, vec![on(0, Slot::Gpu(gpu.index))])
+            }
+            [gpu] if one.placement.scratch.is_none() => {
+                (Domain::Gpu, vec![on(0, Slot::Gpu(gpu.index))])
+            }
+            [] | [_] => (Domain::Host, vec![on(0, Slot::Whole)]),
+            _ => (Domain::GpuSet, vec![on(0, Slot::Whole)]),
+        };
+        let directed = ends.len() == 2 && (is_copy || one.benchmark == "tcp-stream");
+        let (run, curve, repeatable) = (0, Curve(0), false);
+        Trial { measurement: one, run, curve, domain, ends, directed, bypassed, repeatable }
+    }
+
+    /// The end on each host: the NIC that was asked for or, with one rank on each host, the GPU.
+    fn lanes(
+        &self,
+        one: &'a Measurement,
+        names: &[&str],
+        hosts: &[HostIndex],
+        bypassed: &mut Vec<HostIndex>,
+    ) -> Vec<End<'a>> {
+        let (gpus, nics) = (&one.placement.gpus, &one.placement.nics);
+        let pin = PINS.iter().find_map(|key| one.case.text(key));
+        let pin =
+            pin.map(|pin| pin.trim_start_matches('=')).filter(|pin| !pin.contains([',', '^']));
+        let rail = gpus.first().map(|gpu| gpu.index).filter(|first| {
+            gpus.len() == hosts.len() && gpus.iter().all(|gpu| gpu.index == *first)
+        });
+        let mut used: HashMap<&str, Vec<&'a str>> = HashMap::new();
+        nics.iter().for_each(|nic| used.entry(&nic.host).or_default().push(&nic.name));
+        let end = |(name, host): (&&str, &HostIndex)| {
+            let used = used.get(name).map(Vec::as_slice).unwrap_or_default();
+            let known = |nic| self.fleet.nic(*host, nic).map(|nic| nic.name.as_str());
+            let slot = match (pin.and_then(known), rail) {
+                (Some(pinned), _) => {
+                    if !used.iter().any(|nic| known(nic) == Some(pinned)) {
+                        bypassed.push(*host);
+                    }
+                    Slot::Nic(pinned)
+                }
+                (None, Some(gpu)) => Slot::Gpu(gpu),
+                (None, None) => Slot::Whole,
+            };
+            End { host: *host, slot }
+        };
+        names.iter().zip(hosts).map(end).collect()
+    }
+}
+
+/// Wrong data is a finding wherever it occurs. Speed means nothing in these cases.
+fn tests_hardware(one: &Measurement) -> bool {
+    let no_link = [Flag::SharedGpu, Flag::SingleRank];
+    match one.outcome {
+        Outcome::WrongData => true,
+        Outcome::Skipped if one.has(Flag::Optional) => false,
+        _ => !no_link.iter().any(|flag| one.has(*flag)),
+    }
+}
+
+/// The different hosts of a measurement, in rank order. An unnamed one has an empty name.
+fn host_names<'a>(run: &'a Run, one: &'a Measurement) -> Vec<&'a str> {
+    let placement = &one.placement;
+    let all = placement.hosts.iter().chain(placement.gpus.iter().map(|gpu| &gpu.host));
+    let mut seen = HashSet::new();
+    let names: Vec<&str> =
+        all.map(String::as_str).filter(|name| !name.is_empty() && seen.insert(*name)).collect();
+    match (names.is_empty(), run.hosts.as_slice()) {
+        (false, _) => names,
+        (true, [only]) => vec![&only.name],
+        (true, _) => vec![""],
+    }
+}

@@ -1,0 +1,25 @@
+//! What to do about each known cause. Findings and `doctor` give the same advice.
+
+pub const PCIE: &str =
+    "Reseat the card and its riser, and check the slot's link setting in the BIOS.";
+pub const NUMA: &str = "Allow the agent the CPUs and memory of the GPU's NUMA node, and check \
+    that the node has free memory.";
+pub const NVLINKS: &str = "Look at `nvidia-smi nvlink --status` and the fabric manager's log; if \
+    the links stay down after a reset, report the GPU to the vendor.";
+pub const PEER_ACCESS: &str = "Look at `nvidia-smi topo -p2p r`, and unset NCCL_P2P_DISABLE.";
+pub const ACS: &str = "On bare metal, turn off ACS on the PCIe switches, in the BIOS or with \
+    setpci.";
+pub const IOMMU: &str = "On bare metal, boot with iommu=pt or turn the IOMMU off.";
+pub const SOCKETS: &str = "Install rdma-core, give the agent /dev/infiniband, and unset \
+    NCCL_IB_DISABLE and NCCL_NET.";
+pub const GPUDIRECT: &str = "Load nvidia-peermem or use NVIDIA's open kernel module, and check \
+    NCCL_NET_GDR_LEVEL.";
+pub const CABLE: &str =
+    "Reseat or replace the cable and its transceivers, and check the switch port.";
+pub const THROTTLING: &str =
+    "Check the GPU's cooling, power cables and power limit with `nvidia-smi -q`.";
+pub const GPU_ERRORS: &str = "Look for Xid errors in the kernel's log, and run `dcgmi diag`; if \
+    the counters keep growing, report the GPU to the vendor.";
+pub const OTHER_PROCESS: &str = "Stop the other process, and measure again.";
+pub const VERSION: &str = "Bring it in line with its peers, and measure again.";
+pub const MISSING_GPU: &str = "Look for Xid errors in the kernel's log, and power-cycle the host.";

@@ -1,0 +1,286 @@
+//! Why a part is slow. Each cause quotes what was recorded, and none is claimed without it.
+
+use std::collections::BTreeMap;
+
+use fabricbench_model::case::{self, Numa, PeerPath};
+use fabricbench_model::inventory::{Gpu, LinkKind, Nic, PcieLink, system};
+use fabricbench_model::observed::{self, Transport};
+use fabricbench_model::{Flag, Inventory, Measurement, Observed};
+
+use super::usual::{self, Usual};
+use crate::fleet::{End, Fleet, Slot, designed_link, is_nvlink_board, is_rdma};
+use crate::judge::{Basis, Blame, Domain, Judged, Symptom, grown_counters};
+use crate::remedy;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Cause {
+    pub evidence: String,
+    pub remedy: &'static str,
+    /// It was read from the part itself, and not from a result that the part shared.
+    pub own: bool,
+}
+
+/// One end, and the bad results that it took part in.
+struct Scene<'a, 's> {
+    fleet: &'s Fleet<'a>,
+    usual: &'s Usual<'a>,
+    blame: &'s Blame<'a>,
+    end: End<'a>,
+    results: Vec<&'s Judged<'a>>,
+    domain: Domain,
+    found: Vec<Cause>,
+}
+
+/// The likeliest first.
+pub fn of<'a>(fleet: &Fleet<'a>, usual: &Usual<'a>, blame: &Blame<'a>, end: End<'a>) -> Vec<Cause> {
+    let takes_part = |own: &End| own.host == end.host && (*own == end || end.slot == Slot::Whole);
+    let mut results: Vec<&Judged> = blame.results.iter().collect();
+    if blame.symptom != Symptom::Errors {
+        results.retain(|one| one.trial.ends.iter().any(takes_part));
+    }
+    let Some(domain) = results.first().map(|one| one.trial.domain) else { return Vec::new() };
+    let mut scene = Scene { fleet, usual, blame, end, results, domain, found: Vec::new() };
+    scene.transport();
+    if blame.symptom == Symptom::Slow {
+        scene.gpus().into_iter().for_each(|gpu| scene.gpu_links(gpu));
+        scene.nics().into_iter().for_each(|nic| scene.nic_links(nic));
+        scene.far_memory();
+    }
+    scene.disturbances();
+    scene.peer_traffic();
+    scene.versions();
+    scene.found
+}
+
+impl<'a> Scene<'a, '_> {
+    fn add(&mut self, own: bool, remedy: &'static str, evidence: String) {
+        self.found.push(Cause { evidence, remedy, own });
+    }
+
+    fn inventory(&self) -> Option<&'a Inventory> {
+        self.fleet[self.end.host].inventory
+    }
+
+    fn measurements(&self) -> impl Iterator<Item = &'a Measurement> {
+        self.results.iter().map(|one| one.trial.measurement)
+    }
+
+    fn is_here(&self, host: &str) -> bool {
+        self.fleet.find(host).is_none_or(|host| host == self.end.host)
+    }
+
+    /// What the results, and this host's ranks in them, recorded.
+    fn records(&self) -> Vec<&'a Observed> {
+        let of = |one: &'a Measurement| {
+            let own = |part: &&fabricbench_model::Part| {
+                part.placement.hosts.first().is_none_or(|host| self.is_here(host))
+            };
+            one.parts.iter().filter(own).map(|part| &part.observed).chain([&one.observed])
+        };
+        self.measurements().flat_map(of).collect()
+    }
+
+    fn gpus(&self) -> Vec<&'a Gpu> {
+        let used = self.measurements().flat_map(|one| &one.placement.gpus);
+        let mut indices: Vec<u32> = match self.end.slot {
+            Slot::Gpu(index) => vec![index],
+            _ => used.filter(|gpu| self.is_here(&gpu.host)).map(|gpu| gpu.index).collect(),
+        };
+        indices.sort_unstable();
+        indices.dedup();
+        indices.iter().filter_map(|index| self.fleet.gpu(self.end.host, *index)).collect()
+    }
+
+    fn nics(&self) -> Vec<&'a Nic> {
+        let used = self.measurements().flat_map(|one| &one.placement.nics);
+        let mut names: Vec<&str> = match self.end.slot {
+            Slot::Nic(name) => vec![name],
+            _ => used.filter(|nic| self.is_here(&nic.host)).map(|nic| &*nic.name).collect(),
+        };
+        names.sort_unstable();
+        names.dedup();
+        names.iter().filter_map(|name| self.fleet.nic(self.end.host, name)).collect()
+    }
+
+    /// Whether the results were meant to pass between GPUs over NVLink.
+    fn over_nvlink(&self) -> bool {
+        let by_design = |one: &Measurement| match one.placement.gpus.as_slice() {
+            [a, b, ..] => self.inventory().and_then(|own| designed_link(own, a.index, b.index)),
+            _ => None,
+        };
+        matches!(self.domain, Domain::Peer | Domain::GpuSet)
+            && self.measurements().any(|one| by_design(one) == Some(LinkKind::Nvlink))
+    }
+
+    fn gpu_links(&mut self, gpu: &'a Gpu) {
+        if self.over_nvlink() {
+            let board = self.inventory().filter(|own| is_nvlink_board(own));
+            let siblings = board.iter().flat_map(|own| &own.gpus);
+            let most = siblings.filter_map(|gpu| Some(gpu.nvlinks.as_ref()?.active)).max();
+            let usual = self.usual.lower(usual::nvlinks(gpu)).map(|(_, usual)| usual as u32);
+            let Some(links) = &gpu.nvlinks else { return };
+            let expected = most.max(usual).unwrap_or(0);
+            if links.active < expected {
+                let text =
+                    format!("GPU {} has {} of {expected} NVLinks up", gpu.index, links.active);
+                self.add(true, remedy::NVLINKS, text);
+            }
+        } else if let Some(best) = gpu.pcie_max.filter(|_| self.domain != Domain::Gpu && !gpu.c2c) {
+            let under_load =
+                self.measurements().filter(|one| one.placement.gpus.len() == 1).find_map(|one| {
+                    let read = |key| u32::try_from(one.observed.count(key)?).ok();
+                    let (generation, width) = (observed::PCIE_GENERATION, observed::PCIE_WIDTH);
+                    Some(PcieLink { generation: read(generation)?, width: read(width)? })
+                });
+            let text = match (under_load, gpu.pcie) {
+                (Some(link), _) if link.rate() < best.rate() => format!("ran at {link} of {best}"),
+                // An idle GPU lowers its generation, so only the width tells.
+                (None, Some(link)) if link.width < best.width => {
+                    format!("has {} of the lanes of {best}", link.width)
+                }
+                _ => return,
+            };
+            self.add(true, remedy::PCIE, format!("the link of GPU {} {text}", gpu.index));
+        }
+    }
+
+    fn nic_links(&mut self, nic: &'a Nic) {
+        if let Some((own, usual)) = self.usual.lower(usual::nic_rate(nic)) {
+            let text = format!("{} links at {own} Gb/s where its peers link at {usual}", nic.name);
+            self.add(true, remedy::CABLE, text);
+        }
+        if let Some((link, best)) = nic.pcie.zip(nic.pcie_max).filter(|(a, b)| a.rate() < b.rate())
+        {
+            self.add(true, remedy::PCIE, format!("the link of {} is {link} of {best}", nic.name));
+        }
+    }
+
+    fn far_memory(&mut self) {
+        let far = self.measurements().find_map(|one| {
+            let [gpu] = one.placement.gpus.as_slice() else { return None };
+            let near = self.fleet.gpu(self.end.host, gpu.index)?.numa_node?;
+            let memory = one.observed.count(observed::MEMORY_NUMA_NODE)?;
+            (memory != u64::from(near) && one.case.word(case::NUMA) != Some(Numa::Remote)).then(
+                || {
+                    format!(
+                        "the buffer lay on NUMA node {memory}, and GPU {} is on node {near}",
+                        gpu.index
+                    )
+                },
+            )
+        });
+        far.into_iter().for_each(|text| self.add(true, remedy::NUMA, text));
+    }
+
+    fn transport(&mut self) {
+        let transport = |one: &Measurement| one.observed.word::<Transport>(observed::TRANSPORT);
+        let used = |wanted: &[Transport]| {
+            self.measurements().all(|one| transport(one).is_some_and(|t| wanted.contains(&t)))
+        };
+        let peers: Vec<Transport> =
+            self.blame.healthy.iter().filter_map(|one| transport(one)).collect();
+        let peers_used = |wanted: &[Transport]| peers.iter().any(|used| wanted.contains(used));
+        let bounced = [Transport::Infiniband, Transport::Roce];
+        let direct = [Transport::InfinibandGpudirect, Transport::RoceGpudirect];
+        let has_rdma = self.inventory().is_some_and(|own| own.nics.iter().any(is_rdma));
+        let over_gpus = self.measurements().all(|one| !one.placement.gpus.is_empty());
+        let unshared = |one: &Measurement| {
+            one.case.word(case::PATH) != Some(PeerPath::Staged)
+                && (one.observed.flag(observed::PEER_ACCESS) == Some(false)
+                    || transport(one) == Some(Transport::Staged))
+        };
+        if used(&[Transport::Sockets])
+            && over_gpus
+            && (has_rdma || peers_used(&bounced) || peers_used(&direct))
+        {
+            self.add(
+                false,
+                remedy::SOCKETS,
+                "the traffic went over sockets in place of RDMA".into(),
+            );
+        } else if used(&bounced) && !peers_used(&bounced) {
+            let text = "the traffic went through host memory, without GPUDirect RDMA";
+            self.add(false, remedy::GPUDIRECT, text.into());
+        } else if self.measurements().all(unshared)
+            && !self.blame.healthy.iter().any(|one| unshared(one))
+        {
+            let text = "peer access was off, so the copies went through host memory";
+            self.add(false, remedy::PEER_ACCESS, text.into());
+        }
+    }
+
+    fn disturbances(&mut self) {
+        let alone = self.results.iter().all(|one| one.trial.ends.len() == 1);
+        if self.measurements().any(|one| one.has(Flag::Disturbed)) {
+            self.add(alone, remedy::OTHER_PROCESS, "another process was using a GPU".into());
+        }
+        let records = self.records();
+        if let Some(reasons) = records.iter().find_map(|record| record.text(observed::THROTTLING)) {
+            self.add(alone, remedy::THROTTLING, format!("a GPU slowed its clocks ({reasons})"));
+        }
+        let mut totals: BTreeMap<&str, u64> = BTreeMap::new();
+        for (name, growth) in records.iter().flat_map(|record| grown_counters(record)) {
+            let total = totals.entry(name).or_default();
+            *total = total.saturating_add(growth);
+        }
+        let grown: Vec<_> = totals.iter().map(|(name, by)| format!("{name} by {by}")).collect();
+        if !grown.is_empty() {
+            let on_wire = self.domain == Domain::Network && !matches!(self.end.slot, Slot::Gpu(_));
+            let remedy = if on_wire { remedy::CABLE } else { remedy::GPU_ERRORS };
+            self.add(alone, remedy, format!("error counters grew: {}", grown.join(", ")));
+        }
+    }
+
+    /// ACS and the IOMMU explain nothing if the healthy peers have them too.
+    fn peer_traffic(&mut self) {
+        let between_devices = self.measurements().all(|one| one.placement.gpus.len() > 1);
+        let Some(own) = self.inventory().filter(|_| between_devices && !self.over_nvlink()) else {
+            return;
+        };
+        let no_healthy_peers = self.blame.symptom == Symptom::WrongData
+            || self.results.iter().all(|one| one.basis != Basis::Peers);
+        let tells = |key| no_healthy_peers || self.usual.odd(usual::setting(own, key)).is_some();
+        let bridges = own.system.count(system::ACS_BRIDGES).filter(|count| *count > 0);
+        let bridges = bridges.filter(|_| tells(system::ACS_BRIDGES));
+        let translates =
+            own.system.text(system::IOMMU) == Some("translated") && tells(system::IOMMU);
+        if let Some(count) = bridges {
+            let text = format!("ACS sends peer traffic to the root complex at {count} PCIe ports");
+            self.add(false, remedy::ACS, text);
+        }
+        if translates {
+            self.add(false, remedy::IOMMU, "the IOMMU translates the GPUs' addresses".into());
+        }
+    }
+
+    fn versions(&mut self) {
+        let of_host = self.inventory().into_iter().flat_map(usual::versions);
+        let readings = of_host
+            .chain(self.gpus().into_iter().map(usual::gpu_firmware))
+            .chain(self.nics().into_iter().map(usual::nic_firmware));
+        let mut odd: Vec<(&str, String, &str)> =
+            readings.filter_map(|r| self.usual.odd(r)).collect();
+        // Imported results have their versions in the results alone.
+        for (name, key) in [("driver", observed::DRIVER_VERSION), ("NCCL", observed::NCCL_VERSION)]
+        {
+            let own = self.measurements().map(|one| one.observed.text(key)).min().flatten();
+            let peers: Vec<_> =
+                self.blame.healthy.iter().filter_map(|one| one.observed.text(key)).collect();
+            let always = self.measurements().all(|one| one.observed.text(key) == own);
+            let is_new = always && odd.iter().all(|(known, ..)| *known != name);
+            if let Some((own, usual)) =
+                own.zip(peers.first()).filter(|(own, _)| !peers.contains(own))
+            {
+                odd.extend(is_new.then(|| (name, own.to_owned(), *usual)));
+            }
+        }
+        odd.dedup();
+        for (name, own, usual) in odd {
+            self.add(
+                false,
+                remedy::VERSION,
+                format!("its {name} is {own} where its peers have {usual}"),
+            );
+        }
+    }
+}

@@ -1,0 +1,305 @@
+//! Puts a charge into words.
+
+use std::collections::BTreeSet;
+
+use fabricbench_analysis::stats::median;
+use fabricbench_model::finding::Identity;
+use fabricbench_model::text::counted;
+use fabricbench_model::{Bandwidth, Finding, FindingKind, Micros, observed};
+
+use super::causes::{self, Cause};
+use super::merge::{self, Charge};
+use super::usual::Usual;
+use crate::fleet::{End, Fleet, HostIndex, Slot};
+use crate::judge::{Basis, Blame, Certainty, Domain, Judged, Suspect, Symptom};
+
+/// The results, and the ends whose causes are looked for, that one finding lists.
+const MOST_LISTED: usize = 8;
+
+/// A finding with the hosts that it concerns, unnamed ones included.
+pub type Located = (Finding, Vec<HostIndex>);
+
+pub fn finding<'a>(fleet: &Fleet<'a>, usual: &Usual<'a>, charge: &Charge<'a>) -> Located {
+    let lead = &charge.blames[0];
+    let ends = ends(fleet, charge);
+    let hosts: Vec<HostIndex> =
+        BTreeSet::from_iter(ends.iter().map(|end| end.host)).into_iter().collect();
+    let causes = causes(fleet, usual, charge, &ends);
+    let slow = lead.symptom == Symptom::Slow;
+    let middle = |of: fn(&Judged) -> f64| median(lead.results.iter().map(of)).filter(|_| slow);
+    let mut finding = Finding {
+        kind: kind(charge),
+        measured_gbs: middle(|one| one.speed).map(|speed| Bandwidth(speed.exp())),
+        expected_gbs: middle(|one| one.expected).map(|speed| Bandwidth(speed.exp())),
+        cause: causes.first().map(|cause| cause.evidence.clone()),
+        evidence: evidence(fleet, charge, &causes),
+        next_step: next_step(fleet, charge, causes.first()),
+        ..Finding::default()
+    };
+    finding.summary = format!("{} {}", subject(fleet, charge, &hosts), complaint(lead, &finding));
+    let names = || hosts.iter().filter_map(|host| fleet[*host].name).map(str::to_owned);
+    let in_one_host = hosts.len() == 1 && !charge.suspects[0].is_group();
+    match in_one_host {
+        true => finding.host = names().next(),
+        false => finding.hosts = names().collect(),
+    }
+    if let ([end], true) = (ends.as_slice(), in_one_host) {
+        identify(fleet, *end, lead, &mut finding);
+    }
+    (finding, hosts)
+}
+
+/// The ends that the charge is about. Of a group, those of its members that were slow.
+fn ends<'a>(fleet: &Fleet<'a>, charge: &Charge<'a>) -> Vec<End<'a>> {
+    let mut ends = BTreeSet::new();
+    for blame in charge.blames.iter().filter(|blame| charge.suspects.contains(&blame.suspects[0])) {
+        let all = blame.results.iter().flat_map(|one| &one.trial.ends);
+        let groups = || blame.suspects.iter().filter(|suspect| suspect.is_group());
+        ends.extend(all.filter(|end| groups().any(|group| group.holds(fleet, **end))));
+        if blame.suspects.iter().all(|suspect| charge.suspects.contains(suspect)) {
+            ends.extend(merge::ends(blame));
+        }
+    }
+    ends.into_iter().collect()
+}
+
+fn kind(charge: &Charge) -> FindingKind {
+    let suspect = charge.suspects[0];
+    match (suspect, suspect.end().map(|end| end.slot)) {
+        _ if charge.certainty != Certainty::Named => FindingKind::Undetermined,
+        (_, Some(Slot::Gpu(_))) => FindingKind::Gpu,
+        (_, Some(Slot::Nic(_))) => FindingKind::Nic,
+        (Suspect::Host(_), _) | (_, Some(Slot::Whole)) => FindingKind::Host,
+        (Suspect::Path(..), _) => FindingKind::Link,
+        _ => FindingKind::Group,
+    }
+}
+
+fn identify(fleet: &Fleet, end: End, lead: &Blame, finding: &mut Finding) {
+    let nics = &lead.results[0].trial.measurement.placement.nics;
+    let own: Vec<_> = nics.iter().filter(|nic| fleet.find(&nic.host) == Some(end.host)).collect();
+    let slot = match (end.slot, own.as_slice()) {
+        (Slot::Whole, [nic]) => Slot::Nic(&nic.name),
+        (slot, _) => slot,
+    };
+    name_part(fleet, End { slot, ..end }, finding);
+}
+
+/// Fills in the GPU or NIC, and what the inventory knows of it.
+pub fn name_part(fleet: &Fleet, end: End, finding: &mut Finding) {
+    match end.slot {
+        Slot::Whole => {}
+        Slot::Gpu(index) => {
+            let gpu = fleet.gpu(end.host, index).cloned().unwrap_or_default();
+            let (model, serial, uuid) = (gpu.model, gpu.serial, gpu.uuid);
+            let (pci_address, firmware) = (gpu.pci_address, gpu.firmware);
+            finding.identity = Identity { model, serial, uuid, pci_address, firmware };
+            finding.gpu = Some(index);
+        }
+        Slot::Nic(name) => {
+            let nic = fleet.nic(end.host, name).cloned().unwrap_or_default();
+            let (model, serial) = (nic.model, nic.serial);
+            let (pci_address, firmware) = (nic.pci_address, nic.firmware);
+            finding.identity = Identity { model, serial, uuid: None, pci_address, firmware };
+            finding.nic = Some(name.to_owned());
+        }
+    }
+}
+
+fn title(fleet: &Fleet, suspect: Suspect, domain: Domain) -> String {
+    match suspect {
+        Suspect::End(end) | Suspect::Sender(end) | Suspect::Receiver(end) => fleet.title(end),
+        Suspect::Host(host) if domain == Domain::Network => fleet[host].title.clone(),
+        Suspect::Host(host) => format!("every GPU of {}", fleet[host].title),
+        Suspect::Path(a, b) => {
+            format!("the link between {} and {}", fleet.title(a), fleet.title(b))
+        }
+        Suspect::Uplink((label, name)) => format!("the uplink of {label} {name}"),
+        Suspect::Switch((label, name)) => format!("every host of {label} {name}"),
+        Suspect::Rail(Slot::Nic(name)) => format!("the rail of NIC {name}"),
+        Suspect::Rail(Slot::Gpu(index)) => format!("GPU {index} of every host"),
+        Suspect::Rail(Slot::Whole) | Suspect::Everything => "every host".to_owned(),
+    }
+}
+
+fn subject(fleet: &Fleet, charge: &Charge, hosts: &[HostIndex]) -> String {
+    let domain = merge::domain(&charge.blames[0]);
+    let titles =
+        || charge.suspects.iter().map(|one| title(fleet, *one, domain)).collect::<Vec<_>>();
+    let list = || fleet.list(hosts.iter().copied());
+    let subject = match (charge.certainty, charge.suspects[0]) {
+        (Certainty::Named, Suspect::Sender(end)) => format!("{}, when sending,", fleet.title(end)),
+        (Certainty::Named, Suspect::Receiver(end)) => {
+            format!("{}, when receiving,", fleet.title(end))
+        }
+        (Certainty::OneOf, Suspect::Path(..)) => {
+            format!("something on {} among {}", counted(charge.suspects.len(), "path"), list())
+        }
+        (Certainty::OneOf, _) if charge.suspects.len() > 2 => format!("something among {}", list()),
+        (Certainty::OneOf, _) => format!("either {}", titles().join(" or ")),
+        (Certainty::OrThePath, _) => format!("either {} or the network path to it", titles()[0]),
+        (Certainty::Island, _) => format!("the way from {} to the other hosts", list()),
+        (Certainty::OrTheDesign, _) => format!("the best link of {}", titles().join(" and of ")),
+        (Certainty::Named, _) => titles().remove(0),
+    };
+    // Host names keep their case.
+    match ["the ", "every ", "either ", "something "].iter().any(|word| subject.starts_with(word)) {
+        true => subject[..1].to_uppercase() + &subject[1..],
+        false => subject,
+    }
+}
+
+fn complaint(lead: &Blame, finding: &Finding) -> String {
+    let benchmark = &lead.results[0].trial.measurement.benchmark;
+    let (bad, all) = (lead.results.len(), lead.results.len() + lead.good_results);
+    let at_times = if all > bad { format!(", in {bad} of {all} tests") } else { String::new() };
+    let complaint = match (lead.symptom, finding.measured_gbs.zip(finding.expected_gbs)) {
+        (Symptom::Slow, Some((measured, expected))) => {
+            format!(
+                "reaches {measured} in {benchmark} where {} {expected}",
+                basis(&lead.results[0])
+            )
+        }
+        (Symptom::WrongData, _) => format!("delivers wrong data in {benchmark}"),
+        (Symptom::Failed, _) => format!("fails {benchmark} with every partner"),
+        (Symptom::Errors, _) => format!("counts errors during {benchmark}"),
+        _ => format!("is unsteady under sustained {benchmark}"),
+    };
+    complaint + &at_times
+}
+
+fn basis(one: &Judged) -> &'static str {
+    match one.basis {
+        Basis::Peers => "its peers reach",
+        Basis::Rated => "its link is rated at",
+        Basis::History => "it used to reach",
+    }
+}
+
+fn causes<'a>(
+    fleet: &Fleet<'a>,
+    usual: &Usual<'a>,
+    charge: &Charge<'a>,
+    ends: &[End<'a>],
+) -> Vec<Cause> {
+    let one_host = ends.iter().all(|end| end.host == ends[0].host);
+    let mut causes: Vec<Cause> = Vec::new();
+    for (blame, end) in
+        charge.blames.iter().flat_map(|b| ends.iter().take(MOST_LISTED).map(move |e| (b, e)))
+    {
+        for mut cause in causes::of(fleet, usual, blame, *end) {
+            if !one_host && (cause.own || cause.evidence.starts_with("its ")) {
+                cause.evidence = format!("on {}, {}", fleet[end.host].title, cause.evidence);
+            }
+            if !causes.iter().any(|known| known.evidence == cause.evidence) {
+                causes.push(cause);
+            }
+        }
+    }
+    causes.sort_by_key(|cause| cause.remedy == crate::remedy::VERSION);
+    causes.truncate(MOST_LISTED);
+    causes
+}
+
+fn evidence(fleet: &Fleet, charge: &Charge, causes: &[Cause]) -> Vec<String> {
+    // One result of each blame first, so that every benchmark shows.
+    let firsts = charge.blames.iter().map(|blame| (blame, &blame.results[0]));
+    let rest = charge.blames.iter().flat_map(|b| b.results[1..].iter().map(move |one| (b, one)));
+    let results = firsts.chain(rest).take(MOST_LISTED);
+    let mut lines: Vec<String> =
+        results.map(|(blame, one)| result(fleet, blame.symptom, one)).collect();
+    let count: usize = charge.blames.iter().map(|blame| blame.results.len()).sum();
+    if count > MOST_LISTED {
+        lines.push(format!("and {} like these", counted(count - MOST_LISTED, "more result")));
+    }
+    lines.extend(causes.iter().skip(1).map(|cause| cause.evidence.clone()));
+    lines
+}
+
+fn result(fleet: &Fleet, symptom: Symptom, judged: &Judged) -> String {
+    let (trial, one) = (judged.trial, judged.trial.measurement);
+    let place = match trial.ends.as_slice() {
+        [from, to] if trial.directed => {
+            format!("from {} to {}", fleet.title(*from), fleet.title(*to))
+        }
+        [a, b] => format!("between {} and {}", fleet.title(*a), fleet.title(*b)),
+        [end] => format!("on {}", fleet.title(*end)),
+        ends => format!("among {}", fleet.list(ends.iter().map(|end| end.host))),
+    };
+    let size = one.case.size().map(|size| format!(" of {size}")).unwrap_or_default();
+    let what = match symptom {
+        Symptom::Slow => {
+            let below = 100.0 * (1.0 - (-judged.deficit()).exp());
+            format!(
+                "{}, {below:.0}% below {}",
+                Bandwidth(judged.speed.exp()),
+                judged.expected_gbs()
+            )
+        }
+        Symptom::Unsteady => format!(
+            "an operation took {} in the worst interval and {} in the median, with {}",
+            Micros(one.observed.number(observed::WORST_INTERVAL_US).unwrap_or_default()),
+            one.time_us.unwrap_or_default(),
+            counted(one.observed.count(observed::STALLS).unwrap_or(0) as usize, "stall")
+        ),
+        Symptom::Errors => "error counters grew".to_owned(),
+        Symptom::WrongData | Symptom::Failed => {
+            one.reason.clone().unwrap_or(one.outcome.to_string())
+        }
+    };
+    format!("{}{size} {place}: {what}", one.benchmark)
+}
+
+fn next_step(fleet: &Fleet, charge: &Charge, cause: Option<&Cause>) -> String {
+    let lead = &charge.blames[0];
+    let (suspect, network) = (charge.suspects[0], merge::domain(lead) == Domain::Network);
+    let benchmark = &lead.results[0].trial.measurement.benchmark;
+    let names = || fleet.list(merge::ends(lead).map(|end| end.host));
+    let step = match (charge.certainty, suspect) {
+        (Certainty::OneOf, Suspect::Path(..)) | (Certainty::Island, _) => {
+            "Label each host with its `switch` and run `fabricbench diagnose`, which loads each uplink."
+        }
+        (Certainty::OneOf, _) if suspect.is_group() => "Test each of them against a third.",
+        (Certainty::OneOf, _) if !network => {
+            "Swap one of the GPUs with a healthy one, and measure again."
+        }
+        (Certainty::OneOf, _) if charge.suspects.len() > 2 => {
+            return format!(
+                "Run {benchmark} on each half of {}, and halve the bad half again.",
+                names()
+            );
+        }
+        (Certainty::OneOf, _) => {
+            return format!(
+                "Run {benchmark} between each of {} and a third host that is known to be healthy.",
+                names()
+            );
+        }
+        (Certainty::OrThePath, _) => {
+            return format!(
+                "Run {benchmark} with --duration between {} and two healthy hosts on its own switch.",
+                names()
+            );
+        }
+        (Certainty::OrTheDesign, _) => "Compare the topology with what was ordered.",
+        _ if cause.is_some() => cause.map_or("", |cause| cause.remedy),
+        (_, Suspect::Uplink(_)) => {
+            "Check the switch's uplinks for ports that are down, errors and other traffic."
+        }
+        (_, Suspect::Switch(_) | Suspect::Rail(_)) if network => {
+            "Check the switch that they share."
+        }
+        _ if suspect.is_group() => {
+            "Look for a setting that they share with `fabricbench doctor`. If the links are slower \
+             by design, give their rates with --rated."
+        }
+        (_, Suspect::Path(..)) if network => {
+            "Check the switch ports and cables on the route between them."
+        }
+        _ if network => {
+            "Drain the host, run `fabricbench doctor` there, and check its cable and switch port."
+        }
+        _ => "Drain the host, and run `fabricbench doctor` there.",
+    };
+    step.to_owned()
+}

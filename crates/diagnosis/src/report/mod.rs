@@ -1,0 +1,150 @@
+//! From blame to what the user reads: findings, and a status for every host.
+
+mod causes;
+mod describe;
+mod merge;
+mod missing;
+mod status;
+mod usual;
+
+use fabricbench_model::{Finding, OriginKind, RunId, RunState, Verdict, hostlist, word_enum};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use self::usual::Usual;
+use crate::SEARCH_LABEL;
+use crate::judge::{Domain, Evidence, Judgement, distinct};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Diagnosis {
+    pub verdict: Verdict,
+    /// Some of the results came from a model, not from hardware.
+    pub simulated: bool,
+    pub findings: Vec<Finding>,
+    pub hosts: Vec<HostReport>,
+    /// A Slurm host list.
+    pub faulty_hosts: String,
+    /// A Slurm host list.
+    pub cleared_hosts: String,
+    /// What was taken to be the design, and what these results cannot show.
+    pub notes: Vec<String>,
+    pub runs: Vec<RunId>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct HostReport {
+    pub name: String,
+    pub status: HostStatus,
+    /// Why it is not cleared.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+word_enum! {
+    pub enum HostStatus {
+        /// The host, or a part inside it, is named in a finding.
+        Faulty = "faulty",
+        /// It shares a finding with other hosts or with the network.
+        Suspect = "suspect",
+        /// Some part of it was not measured, or could not be judged.
+        Untested = "untested",
+        Cleared = "cleared",
+    }
+}
+
+impl Diagnosis {
+    /// The hosts with this status, as a Slurm host list.
+    pub fn list(&self, status: HostStatus) -> String {
+        hostlist::compress(self.hosts.iter().filter(|h| h.status == status).map(|host| &host.name))
+    }
+
+    pub fn host(&self, name: &str) -> Option<&HostReport> {
+        self.hosts.iter().find(|host| host.name == name)
+    }
+}
+
+pub(crate) fn write<'a>(evidence: &'a Evidence<'a>, judgement: &Judgement<'a>) -> Diagnosis {
+    let fleet = &evidence.fleet;
+    let usual = Usual::of(fleet);
+    let charges = merge::fewest(fleet, &usual, &judgement.blames);
+    let mut findings: Vec<_> =
+        charges.iter().map(|one| describe::finding(fleet, &usual, one)).collect();
+    let same_part = |a: &Finding, b: &Finding| (&a.host, a.gpu, &a.nic) == (&b.host, b.gpu, &b.nic);
+    for missing in missing::parts(fleet, &usual) {
+        if missing.0.gpu.is_none()
+            || !findings.iter().any(|(found, _)| same_part(found, &missing.0))
+        {
+            findings.push(missing);
+        }
+    }
+    let hosts = status::of_hosts(evidence, judgement, &findings);
+    let listed = |status| {
+        let with_status = fleet.hosts().zip(&hosts).filter(|(_, host)| host.status == status);
+        hostlist::compress(with_status.filter_map(|(host, _)| fleet[host].name))
+    };
+    let mut findings: Vec<Finding> = findings.into_iter().map(|(finding, _)| finding).collect();
+    findings.sort_by(|a, b| {
+        (a.host.is_none(), &a.host, a.gpu).cmp(&(b.host.is_none(), &b.host, b.gpu))
+    });
+    Diagnosis {
+        verdict: verdict(evidence, &findings, &hosts),
+        simulated: evidence.runs.iter().any(|run| run.info.origin.kind == OriginKind::Simulated),
+        faulty_hosts: listed(HostStatus::Faulty),
+        cleared_hosts: listed(HostStatus::Cleared),
+        findings,
+        hosts,
+        notes: judgement.notes.iter().cloned().chain(limits(evidence, judgement)).collect(),
+        runs: evidence.runs.iter().map(|run| run.info.id.clone()).collect(),
+    }
+}
+
+fn verdict(evidence: &Evidence, findings: &[Finding], hosts: &[HostReport]) -> Verdict {
+    if !findings.is_empty() {
+        return Verdict::Finding;
+    }
+    let cleared = !hosts.is_empty() && hosts.iter().all(|host| host.status == HostStatus::Cleared);
+    let whole = evidence.runs.iter().all(|run| run.info.state == RunState::Complete);
+    let floor = if cleared && whole { Verdict::Pass } else { Verdict::Inconclusive };
+    let measurements = evidence.runs.iter().flat_map(|run| &run.measurements);
+    measurements.map(fabricbench_model::Measurement::verdict).fold(floor, Verdict::max)
+}
+
+/// What these results cannot show.
+fn limits(evidence: &Evidence, judgement: &Judgement) -> Vec<String> {
+    let fleet = &evidence.fleet;
+    let mut notes = Vec::new();
+    for run in evidence.runs.iter().filter(|run| run.info.state != RunState::Complete) {
+        let reason = run.info.reason.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
+        notes.push(format!("Run {} is {}{reason}", run.info.id, run.info.state));
+    }
+    if !judgement.unconfirmed.is_empty() {
+        let hosts = judgement.unconfirmed.iter().flat_map(|trial| &trial.ends).map(|end| end.host);
+        notes.push(format!(
+            "Some results of {} were slow only once. Congestion or an intermittent fault can do \
+             that: sustain traffic there with --duration.",
+            fleet.list(hosts)
+        ));
+    }
+    let network = || evidence.trials.iter().filter(|trial| trial.domain == Domain::Network);
+    let pairs = network().filter(|trial| trial.ends.len() == 2 && trial.ran());
+    let tested = distinct(pairs.map(|trial| (trial.path().0.host, trial.path().1.host)));
+    let hosts = distinct(network().flat_map(|trial| &trial.ends).map(|end| end.host));
+    let possible = hosts * hosts.saturating_sub(1) / 2;
+    let is_search = evidence.runs.iter().any(|run| run.info.tags.labels.contains_key(SEARCH_LABEL));
+    if tested > 0 && tested < possible {
+        notes.push(format!(
+            "{tested} of the {possible} pairs of hosts were tested, so a fault on the path of another \
+             pair stays unseen: --exhaustive tests them all."
+        ));
+    }
+    if is_search && hosts == 0 {
+        notes.push("Nothing between hosts was tested.".to_owned());
+    } else if is_search && hosts > 2 && fleet.hosts().all(|host| fleet[host].switch.is_none()) {
+        notes.push(
+            "No host has a `switch` or `rack` label, so the links between switches were not \
+             loaded on purpose."
+                .to_owned(),
+        );
+    }
+    notes
+}

@@ -1,0 +1,111 @@
+//! A status for every host. Only results that could have shown a fault clear one.
+
+use std::collections::{BTreeMap, HashMap};
+
+use fabricbench_model::FindingKind;
+
+use super::describe::Located;
+use super::{HostReport, HostStatus};
+use crate::SEARCH_LABEL;
+use crate::fleet::{End, HostIndex};
+use crate::judge::{Domain, Evidence, Judgement, Standing};
+
+pub fn of_hosts(
+    evidence: &Evidence,
+    judgement: &Judgement,
+    findings: &[Located],
+) -> Vec<HostReport> {
+    let mut charged: HashMap<HostIndex, (HostStatus, &String)> = HashMap::new();
+    for (finding, hosts) in findings {
+        let shared = hosts.len() > 1
+            || matches!(finding.kind, FindingKind::Group | FindingKind::Undetermined);
+        let charge =
+            (if shared { HostStatus::Suspect } else { HostStatus::Faulty }, &finding.summary);
+        for host in hosts {
+            charged.entry(*host).and_modify(|worst| *worst = charge.min(*worst)).or_insert(charge);
+        }
+    }
+    let mut standings: HashMap<HostIndex, BTreeMap<(Domain, End), Standing>> = HashMap::new();
+    for ((end, domain), standing) in &judgement.standings {
+        standings.entry(end.host).or_default().insert((*domain, *end), *standing);
+    }
+    let gaps = Gaps::new(evidence);
+    let report = |host| {
+        let own = standings.remove(&host).unwrap_or_default();
+        let (status, reason) = match charged.get(&host) {
+            Some((status, summary)) => (*status, Some((*summary).clone())),
+            None => gaps
+                .of(host, &own)
+                .map_or((HostStatus::Cleared, None), |gap| (HostStatus::Untested, Some(gap))),
+        };
+        HostReport { name: evidence.fleet[host].title.clone(), status, reason }
+    };
+    evidence.fleet.hosts().map(report).collect()
+}
+
+struct Gaps<'a> {
+    evidence: &'a Evidence<'a>,
+    /// The first measurement that did not run, in words.
+    failures: HashMap<(HostIndex, Domain), String>,
+    needs_network: bool,
+}
+
+impl<'a> Gaps<'a> {
+    fn new(evidence: &'a Evidence<'a>) -> Self {
+        let mut failures = HashMap::new();
+        for trial in evidence.trials.iter().filter(|trial| !trial.ran()) {
+            let one = trial.measurement;
+            let reason = one.reason.as_deref().unwrap_or("no reason was given");
+            for end in &trial.ends {
+                let words = || format!("{} did not run: {reason}", one.benchmark);
+                failures.entry((end.host, trial.domain)).or_insert_with(words);
+            }
+        }
+        let is_search =
+            evidence.runs.iter().any(|run| run.info.tags.labels.contains_key(SEARCH_LABEL));
+        Self { evidence, failures, needs_network: is_search && evidence.fleet.hosts().len() > 1 }
+    }
+
+    /// Why a host that no finding names is not cleared.
+    fn of(&self, host: HostIndex, own: &BTreeMap<(Domain, End), Standing>) -> Option<String> {
+        let failure = |domain| self.failures.get(&(host, domain)).cloned();
+        // Between hosts, a failure may be the partner's, and a later trial makes up for it.
+        let inside = [Domain::HostLink, Domain::Gpu, Domain::Peer, Domain::GpuSet, Domain::Host];
+        let has =
+            |domain: Domain, wanted| own.iter().any(|((d, _), s)| *d == domain && *s == wanted);
+        let gap = |((domain, end), standing): (&(Domain, End), &Standing)| {
+            let part = || self.evidence.fleet.title(*end);
+            match standing {
+                Standing::NotMeasured => failure(*domain),
+                Standing::Bypassed => {
+                    Some(format!("{} carried none of its test's traffic", part()))
+                }
+                Standing::Masked => {
+                    Some(format!("{} was tested only with a faulty partner", part()))
+                }
+                Standing::Doubted => Some(format!("{} was slow, but not clearly at fault", part())),
+                Standing::Unjudged if has(*domain, Standing::Cleared) => None,
+                Standing::Unjudged if *domain == Domain::Network => {
+                    Some(unjudged("its network results"))
+                }
+                Standing::Unjudged if *domain == Domain::Peer => {
+                    Some(unjudged("its results between GPUs"))
+                }
+                Standing::Unjudged | Standing::Cleared => None,
+            }
+        };
+        let overall = || match own.values().max() {
+            None => Some("nothing that tests a link was measured on it".to_owned()),
+            Some(Standing::Unjudged) => Some(unjudged("its results")),
+            _ if self.needs_network && !has(Domain::Network, Standing::Cleared) => {
+                Some("it was not tested with other hosts".to_owned())
+            }
+            _ => None,
+        };
+        inside.into_iter().find_map(failure).or_else(|| own.iter().find_map(gap)).or_else(overall)
+    }
+}
+
+fn unjudged(results: &str) -> String {
+    format!("{results} have too few peers, no rated speed and no history to be judged against")
+}

@@ -1,0 +1,106 @@
+//! The tests that need only one host.
+
+use fabricbench_analysis::stats::grouped;
+use fabricbench_model::case::{self, Engine, Memory, Operation, PeerPath, Traffic};
+use fabricbench_model::inventory::version;
+use fabricbench_model::{Bytes, Grouping, Options, RunHost, Step, Value};
+
+use super::SearchOptions;
+
+/// Large enough to fill any link, and to leave caches out.
+pub const LARGE: Bytes = Bytes::mib(256);
+/// Collectives reach their rate later than copies do.
+pub const VERY_LARGE: Bytes = Bytes::gib(1);
+
+/// Hosts that can run the same tests.
+#[derive(Debug)]
+pub struct Kind {
+    pub hosts: Vec<usize>,
+    pub steps: Vec<Step>,
+}
+
+pub fn step(benchmark: &str, size: Bytes, parameters: &[(&str, Value)]) -> Step {
+    let one = |(name, value): &(&str, Value)| ((*name).to_owned(), vec![value.clone()]);
+    let parameters = parameters.iter().map(one).collect();
+    let options = Options { sizes: vec![size], parameters, ..Options::default() };
+    Step { benchmark: benchmark.to_owned(), options }
+}
+
+pub fn all_reduce(size: Bytes, options: &SearchOptions) -> Step {
+    let mut step = step("all-reduce", size, &[(case::IN_PLACE, false.into())]);
+    step.options.environments.extend(options.environment.clone());
+    step
+}
+
+/// MIG instances have no links to each other, so they count as one GPU.
+fn gpu_count(host: &RunHost) -> usize {
+    let gpus = host.inventory.iter().flat_map(|own| &own.gpus);
+    if gpus.clone().any(|gpu| gpu.mig) { 1 } else { gpus.count() }
+}
+
+pub fn has_nccl(host: &RunHost, options: &SearchOptions) -> bool {
+    let Some(own) = host.inventory.as_ref().filter(|own| !own.gpus.is_empty()) else {
+        return false;
+    };
+    let versions = match &options.environment {
+        Some(name) => {
+            own.environments.iter().find(|one| one.name == *name).map(|one| &one.versions)
+        }
+        None => Some(&own.versions),
+    };
+    versions.is_some_and(|versions| versions.contains_key(version::NCCL))
+}
+
+pub fn kinds(hosts: &[RunHost], options: &SearchOptions) -> Vec<Kind> {
+    let kind_of =
+        |host: &usize| (gpu_count(&hosts[*host]).min(2), has_nccl(&hosts[*host], options));
+    let kind = |((gpus, nccl), hosts)| Kind { hosts, steps: steps(gpus, nccl, options) };
+    grouped(0..hosts.len(), kind_of).into_iter().map(kind).collect()
+}
+
+fn steps(gpus: usize, nccl: bool, options: &SearchOptions) -> Vec<Step> {
+    let engine = || (case::ENGINE, Engine::CopyEngine.into());
+    let host_copy = || step("host-copy", LARGE, &[(case::THREADS, "all".into())]);
+    let mut steps = Vec::new();
+    if gpus == 0 {
+        steps.push(host_copy());
+    } else {
+        let pinned = [engine(), (case::MEMORY, Memory::Pinned.into())];
+        steps.extend(["host-to-device", "device-to-host"].map(|name| step(name, LARGE, &pinned)));
+        steps.push(step("device-copy", LARGE, &[engine()]));
+    }
+    if gpus > 1 {
+        let plain = [
+            engine(),
+            (case::OPERATION, Operation::Write.into()),
+            (case::PATH, PeerPath::Auto.into()),
+            (case::TRAFFIC, Traffic::Alone.into()),
+        ];
+        steps.push(step("peer-copy", LARGE, &plain));
+    }
+    if gpus > 1 && nccl {
+        let mut inside = all_reduce(VERY_LARGE, options);
+        inside.options.groups = vec![Grouping::EachHost];
+        steps.push(inside);
+    }
+    for name in &options.also {
+        if steps.iter().all(|step| step.benchmark != *name) {
+            let plain = || Step { benchmark: name.clone(), options: Options::default() };
+            steps.push(if name == "host-copy" { host_copy() } else { plain() });
+        }
+    }
+    steps
+}
+
+/// The one test that loads the most of these hosts' links at once.
+pub fn sustained<'a>(hosts: impl Iterator<Item = &'a RunHost>, options: &SearchOptions) -> Step {
+    let hosts: Vec<&RunHost> = hosts.collect();
+    let gpus: usize = hosts.iter().map(|host| gpu_count(host)).sum();
+    match hosts.len() {
+        _ if gpus > 1 && hosts.iter().all(|host| has_nccl(host, options)) => {
+            all_reduce(VERY_LARGE, options)
+        }
+        0 | 1 => steps(gpus.min(1), false, options).swap_remove(0),
+        _ => step("tcp-stream", super::rails::TCP_SIZE, &[]),
+    }
+}

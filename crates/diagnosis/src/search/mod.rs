@@ -1,0 +1,277 @@
+//! Plans the tests that find faulty parts, a round at a time, each from the results so far.
+
+mod alone;
+mod pairing;
+mod rails;
+mod tally;
+
+use std::collections::{BTreeSet, HashMap, VecDeque};
+
+use fabricbench_model::{Grouping, HostSelector, Run, RunHost, RunState, Spec, Step, Tags};
+
+use self::rails::Rail;
+use crate::fleet::End;
+use crate::judge::{self, Certainty, Domain, Evidence, Judgement, Standing, Symptom};
+use crate::{Context, Diagnosis, Ratings};
+
+/// The label that the runs of one search share.
+pub const SEARCH_LABEL: &str = "search";
+/// Hosts alone are measured again while any seems slow, up to this many times in all.
+const MOST_ALONE: usize = 3;
+
+#[derive(Debug, Clone, Default)]
+pub struct SearchOptions {
+    /// Test every pair of hosts, which takes as many rounds as there are hosts.
+    pub exhaustive: bool,
+    /// End by sustaining traffic among the cleared hosts for this long.
+    pub duration_s: Option<u64>,
+    /// The agents' environment to load NCCL from.
+    pub environment: Option<String>,
+    /// Further benchmarks for each host alone.
+    pub also: Vec<String>,
+    pub ratings: Ratings,
+}
+
+/// A run to make.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Round {
+    pub spec: Spec,
+    pub tags: Tags,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    /// The hosts of one kind, and how often they were measured before.
+    Alone {
+        kind: usize,
+        visits: usize,
+    },
+    Pairs,
+    Retest(usize),
+    AllPairs,
+    /// The cleared hosts together, and a last test of the others.
+    Together,
+    Sustained,
+}
+
+/// A state machine. Call [`Search::next_round`], make that run, [`Search::record`] it whatever its
+/// state, and repeat until there is no next round. Between hosts it takes four rounds on each rail
+/// at any size.
+#[derive(Debug)]
+pub struct Search {
+    id: String,
+    hosts: Vec<RunHost>,
+    options: SearchOptions,
+    kinds: Vec<alone::Kind>,
+    rails: Vec<Rail>,
+    stages: VecDeque<Stage>,
+    runs: Vec<Run>,
+    /// The hosts that went offline.
+    lost: BTreeSet<usize>,
+}
+
+impl Search {
+    /// `id` becomes the value of [`SEARCH_LABEL`]. The hosts need their inventories.
+    pub fn new(id: &str, mut hosts: Vec<RunHost>, options: SearchOptions) -> Self {
+        hosts.sort_by_cached_key(pairing::order);
+        let (kinds, rails) = (alone::kinds(&hosts, &options), rails::of(&hosts, &options));
+        let mut stages: VecDeque<_> =
+            (0..kinds.len()).map(|kind| Stage::Alone { kind, visits: 0 }).collect();
+        match (hosts.len(), options.exhaustive) {
+            (0 | 1, _) => {}
+            (2, _) => stages.extend([Stage::Pairs, Stage::Retest(1)]),
+            (_, true) => stages.extend([Stage::AllPairs, Stage::Retest(2), Stage::Together]),
+            _ => stages.extend([Stage::Pairs, Stage::Retest(1), Stage::Retest(2), Stage::Together]),
+        }
+        stages.extend(options.duration_s.map(|_| Stage::Sustained));
+        Self {
+            id: id.into(),
+            hosts,
+            options,
+            kinds,
+            rails,
+            stages,
+            runs: vec![],
+            lost: BTreeSet::new(),
+        }
+    }
+
+    pub fn next_round(&mut self) -> Option<Round> {
+        loop {
+            let stage = self.stages.pop_front()?;
+            let (name, hosts, steps) = self.plan(stage);
+            if steps.is_empty() || hosts.is_empty() {
+                continue;
+            }
+            let names = hosts.iter().map(|host| self.hosts[*host].name.clone()).collect();
+            let mut spec = Spec { steps, ..Spec::default() };
+            spec.hosts = HostSelector { names, ..HostSelector::default() };
+            let labels = [(SEARCH_LABEL.to_owned(), self.id.clone())].into();
+            let name = Some(format!("Diagnosis: {name}"));
+            return Some(Round { spec, tags: Tags { name, labels, ..Tags::default() } });
+        }
+    }
+
+    /// A cancelled run ends the search.
+    pub fn record(&mut self, mut run: Run) {
+        if run.info.state == RunState::Cancelled {
+            self.stages.clear();
+        }
+        let faults = run.measurements.iter().filter_map(|one| one.fault.as_ref());
+        let lost = faults.filter(|fault| fault.kind == fabricbench_model::FaultKind::AgentLost);
+        let names: BTreeSet<&String> = lost.flat_map(|fault| &fault.hosts).collect();
+        self.lost
+            .extend((0..self.hosts.len()).filter(|host| names.contains(&self.hosts[*host].name)));
+        run.info.tags.labels.insert(SEARCH_LABEL.to_owned(), self.id.clone());
+        self.runs.push(run);
+    }
+
+    /// Leaves the hosts that are no longer online out of later rounds.
+    pub fn keep_to(&mut self, is_online: impl Fn(&str) -> bool) {
+        self.lost.extend((0..self.hosts.len()).filter(|host| !is_online(&self.hosts[*host].name)));
+    }
+
+    pub fn runs(&self) -> &[Run] {
+        &self.runs
+    }
+
+    pub fn conclude(&self, history: &[&Run]) -> Diagnosis {
+        let context = Context { history: history.to_vec(), ratings: self.options.ratings.clone() };
+        crate::diagnose(&self.runs.iter().collect::<Vec<_>>(), &context)
+    }
+
+    /// The round's name, its hosts and its steps.
+    fn plan(&mut self, stage: Stage) -> (&'static str, BTreeSet<usize>, Vec<Step>) {
+        let (name, groups): (_, Vec<Vec<Vec<usize>>>) = match stage {
+            Stage::Alone { kind, visits } => return self.plan_alone(kind, visits),
+            Stage::Sustained => return self.plan_sustained(),
+            Stage::AllPairs => return self.plan_all_pairs(),
+            Stage::Pairs => ("pairs", self.each_rail(|table| table.first_round())),
+            Stage::Retest(turn) => {
+                ("suspects against cleared hosts", self.each_rail(|t| t.retest(turn)))
+            }
+            Stage::Together => {
+                ("cleared hosts together", self.each_rail(|table| table.last_round()))
+            }
+        };
+        let steps = self
+            .rails
+            .iter()
+            .zip(&groups)
+            .flat_map(|(rail, groups)| rail.steps(&self.hosts, groups));
+        (name, groups.iter().flatten().flatten().copied().collect(), steps.collect())
+    }
+
+    fn online<'a>(&self, hosts: impl IntoIterator<Item = &'a usize>) -> BTreeSet<usize> {
+        hosts.into_iter().copied().filter(|host| !self.lost.contains(host)).collect()
+    }
+
+    fn with_judgement<T>(&self, read: impl FnOnce(&Evidence, &Judgement) -> T) -> T {
+        let runs: Vec<&Run> = self.runs.iter().collect();
+        let evidence = Evidence::gather(&runs, &[]);
+        read(&evidence, &judge::judge(&evidence, &self.options.ratings))
+    }
+
+    fn plan_alone(
+        &mut self,
+        kind: usize,
+        visits: usize,
+    ) -> (&'static str, BTreeSet<usize>, Vec<Step>) {
+        let hosts = self.online(&self.kinds[kind].hosts);
+        let names: BTreeSet<&str> = hosts.iter().map(|host| &*self.hosts[*host].name).collect();
+        let doubted = self.with_judgement(|evidence, judgement| {
+            let blamed = judgement.blames.iter().filter(|blame| blame.symptom == Symptom::Slow);
+            let slow = blamed.flat_map(|blame| &blame.results).map(|one| one.trial);
+            let slow = slow.chain(judgement.unconfirmed.iter().copied());
+            let here = slow
+                .filter(|t| evidence.fleet[t.ends[0].host].name.is_some_and(|n| names.contains(n)));
+            here.map(|trial| trial.measurement.benchmark.clone()).collect::<BTreeSet<String>>()
+        });
+        let mut steps = self.kinds[kind].steps.clone();
+        // All hosts run again, so that the suspects meet their peers under the same conditions.
+        steps.retain(|step| visits == 0 || doubted.contains(&step.benchmark));
+        if !steps.is_empty() && visits + 1 < MOST_ALONE {
+            self.stages.push_front(Stage::Alone { kind, visits: visits + 1 });
+        }
+        (if visits == 0 { "each host alone" } else { "each host alone, again" }, hosts, steps)
+    }
+
+    fn plan_all_pairs(&self) -> (&'static str, BTreeSet<usize>, Vec<Step>) {
+        let members: Vec<BTreeSet<usize>> =
+            self.rails.iter().map(|rail| self.online(rail.hosts())).collect();
+        let rounds = |(rail, hosts): (&Rail, &BTreeSet<usize>)| {
+            let rounds = pairing::all_pairs(&Vec::from_iter(hosts.iter().copied()));
+            let steps = rounds.iter().flat_map(|pairs| rail.steps(&self.hosts, pairs));
+            rails::joined(steps.collect())
+        };
+        let steps = self.rails.iter().zip(&members).flat_map(rounds).collect();
+        ("all pairs", members.into_iter().flatten().collect(), steps)
+    }
+
+    fn plan_sustained(&self) -> (&'static str, BTreeSet<usize>, Vec<Step>) {
+        let diagnosis = self.conclude(&[]);
+        let faulty = diagnosis.hosts.iter().filter(|host| host.status == crate::HostStatus::Faulty);
+        let faulty: BTreeSet<&String> = faulty.map(|host| &host.name).collect();
+        let sound = (0..self.hosts.len()).filter(|host| !faulty.contains(&self.hosts[*host].name));
+        let hosts = self.online(&Vec::from_iter(sound));
+        let mut step = alone::sustained(hosts.iter().map(|host| &self.hosts[*host]), &self.options);
+        step.options.sampling.duration_s = self.options.duration_s;
+        if step.benchmark == "tcp-stream" {
+            step.options.groups = vec![Grouping::Pairs];
+        }
+        ("sustained traffic", hosts, vec![step])
+    }
+
+    /// The groups of each rail, chosen from a table of what is known about it.
+    fn each_rail(
+        &self,
+        choose: impl Fn(&pairing::Table) -> Vec<Vec<usize>>,
+    ) -> Vec<Vec<Vec<usize>>> {
+        self.with_judgement(|evidence, judgement| {
+            let known = |(position, host): (usize, &RunHost)| {
+                Some((evidence.fleet.find(&host.name)?, position))
+            };
+            let positions: HashMap<_, _> =
+                self.hosts.iter().enumerate().filter_map(known).collect();
+            let groups = |rail: &Rail| {
+                let on_rail = |end: &End| {
+                    positions.get(&end.host).copied().filter(|at| rail.has(*at, end.slot))
+                };
+                let mut table = pairing::Table::new(
+                    &self.hosts,
+                    self.online(rail.hosts()),
+                    rail.is_collective(),
+                );
+                let pair_of = |trial: &judge::Trial| match (trial.domain, trial.ends.as_slice()) {
+                    (Domain::Network, [a, b]) => on_rail(a).zip(on_rail(b)),
+                    _ => None,
+                };
+                for (trial, pair) in evidence.trials.iter().filter_map(|t| Some((t, pair_of(t)?))) {
+                    table.tally.add(pair, trial.speed());
+                }
+                table.doubted_paths =
+                    judgement.unconfirmed.iter().filter_map(|trial| pair_of(trial)).collect();
+                let cleared = |((end, domain), standing): (&(End, Domain), &Standing)| {
+                    let is_clear = (*domain, *standing) == (Domain::Network, Standing::Cleared)
+                        || (*domain, *standing) == (Domain::Network, Standing::Unjudged);
+                    on_rail(end).filter(|_| is_clear && !judgement.borderline.contains(end))
+                };
+                table.cleared = judgement.standings.iter().filter_map(cleared).collect();
+                for blame in
+                    judgement.blames.iter().filter(|b| b.results[0].trial.domain == Domain::Network)
+                {
+                    let ends = blame.results.iter().flat_map(|one| &one.trial.ends);
+                    let held = |end: &&End| {
+                        blame.suspects.iter().any(|one| one.holds(&evidence.fleet, **end))
+                    };
+                    for host in ends.filter(held).filter_map(on_rail) {
+                        table.cleared.remove(&host);
+                        table.accused.extend((blame.certainty == Certainty::Named).then_some(host));
+                    }
+                }
+                choose(&table)
+            };
+            self.rails.iter().map(groups).collect()
+        })
+    }
+}
