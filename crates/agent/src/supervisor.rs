@@ -125,7 +125,12 @@ impl Supervisor {
                 self.ledger.connected(host.clone());
                 self.state.send_replace(State::Joined(host));
             }
-            Event::Received(message) => self.ledger.receive(message),
+            Event::Received(message) => {
+                if let ToAgent::Stored { attempt, index } = &message {
+                    tracing::debug!(run = %attempt.run, index, "a result was acknowledged");
+                }
+                self.ledger.receive(message);
+            }
             Event::Disconnected => {
                 self.uplink = None;
                 self.ledger.disconnected();

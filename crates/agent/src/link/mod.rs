@@ -30,6 +30,9 @@ use setback::Setback;
 const CONNECTING: Duration = Duration::from_secs(5);
 /// A controller that is silent for this long is taken to be gone.
 const PATIENCE: Duration = PULSE.saturating_mul(3);
+/// A connection that we gave up may reach the controller late and displace its successor. If it
+/// happens more often than this, another agent has a copy of our identity.
+const DISPLACEMENTS: u32 = 2;
 
 pub(crate) struct Link {
     address: Address,
@@ -72,6 +75,7 @@ impl Link {
     }
 
     pub(crate) async fn run(mut self, events: mpsc::Sender<Event>) {
+        let mut displacements = 0;
         let refusal = loop {
             let Err(setback) = self.session(&events).await;
             let _ = events.send(Event::Disconnected).await;
@@ -80,7 +84,13 @@ impl Link {
                     if self.standing == Standing::Starting
                         && self.config.token.is_some()
                         && self.identity.enrolment.take().is_some() => {}
-                Setback::Unauthenticated(reason) => break AgentError::Refused(reason),
+                Setback::Displaced(cause) if displacements < DISPLACEMENTS => {
+                    displacements += 1;
+                    self.pause(cause).await;
+                }
+                Setback::Unauthenticated(reason) | Setback::Displaced(reason) => {
+                    break AgentError::Refused(reason);
+                }
                 Setback::Untrusted(reason) if self.standing < Standing::Welcomed => {
                     break AgentError::Config(reason);
                 }
@@ -92,12 +102,12 @@ impl Link {
     }
 
     async fn pause(&mut self, cause: String) {
-        tokio::time::sleep(self.backoff.next_pause()).await;
         if self.logged.as_ref() != Some(&cause) {
             let controller = &self.address.url;
             tracing::warn!(%controller, cause, "no connection to the controller: trying again");
             self.logged = Some(cause);
         }
+        tokio::time::sleep(self.backoff.next_pause()).await;
     }
 
     async fn session(&mut self, events: &mpsc::Sender<Event>) -> Result<Infallible, Setback> {

@@ -1,7 +1,6 @@
 //! Why a connection could not be made or kept.
 
 use std::error::Error;
-use std::fmt;
 
 use fabricbench_proto::ProtocolError;
 use tonic::{Code, Status};
@@ -16,6 +15,8 @@ pub(super) enum Setback {
     Untrusted(String),
     /// The token or the credential was not accepted.
     Unauthenticated(String),
+    /// Another connection of this host took the place of ours.
+    Displaced(String),
     Final(AgentError),
 }
 
@@ -27,8 +28,8 @@ impl From<Status> for Setback {
             Code::PermissionDenied
             | Code::InvalidArgument
             | Code::AlreadyExists
-            | Code::FailedPrecondition
-            | Code::Aborted => Self::Final(AgentError::Refused(message)),
+            | Code::FailedPrecondition => Self::Final(AgentError::Refused(message)),
+            Code::Aborted => Self::Displaced(message),
             Code::Unimplemented => Self::Passing(format!(
                 "it does not serve agents, or a proxy does not pass gRPC on: {message}"
             )),
@@ -61,16 +62,5 @@ impl From<tokio::time::error::Elapsed> for Setback {
 impl From<AgentError> for Setback {
     fn from(error: AgentError) -> Self {
         Self::Final(error)
-    }
-}
-
-impl fmt::Display for Setback {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Passing(text) | Self::Untrusted(text) | Self::Unauthenticated(text) => {
-                text.fmt(f)
-            }
-            Self::Final(error) => error.fmt(f),
-        }
     }
 }

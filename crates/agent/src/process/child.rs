@@ -38,6 +38,7 @@ pub(super) struct Child {
 }
 
 pub(super) struct Exit {
+    pub(super) code: Option<i32>,
     pub(super) how: String,
     pub(super) log: String,
 }
@@ -109,7 +110,8 @@ impl Child {
         };
         let (status, ()) = tokio::join!(life, pipes);
         let log = String::from_utf8_lossy(&tail).replace('\0', "").trim().to_owned();
-        Exit { how: status.map_or_else(|error| error.to_string(), describe), log }
+        let code = status.as_ref().ok().and_then(ExitStatus::code);
+        Exit { code, how: status.map_or_else(|error| error.to_string(), describe), log }
     }
 }
 

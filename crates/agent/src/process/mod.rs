@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use fabricbench_coordination::WorkerEvent;
-use fabricbench_model::settings;
 use fabricbench_model::worker::{FromWorker, HostSetup, SUBCOMMAND, Survey, ToWorker};
+use fabricbench_model::{Task, Verdict, settings};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -71,6 +71,9 @@ impl Workers for Processes {
         match answer {
             Some(FromWorker::Surveyed(survey)) => Ok(*survey),
             Some(FromWorker::Broken { reason, .. }) => Err(failed(reason)),
+            _ if exit.code == Some(Verdict::BadInput.exit_code().into()) => {
+                Err(AgentError::Config(exit.log.trim_start_matches("error: ").to_owned()))
+            }
             _ => Err(failed(format!("{}\n{}", exit.how, exit.log).trim().to_owned())),
         }
     }
@@ -93,7 +96,7 @@ impl Workers for Processes {
             Err(how) => return WorkerEvent::Exited { how, log: String::new() },
         };
         reporter.report(WorkerEvent::Started).await;
-        let task = Box::new(fabricbench_model::Task::clone(&task));
+        let task = Box::new(Task::clone(&task));
         let first = ToWorker::Measure { task, rank: id.rank, setup: self.setup.clone() };
         let exit =
             child.run(first, orders, end, |said| reporter.report(WorkerEvent::Said(said))).await;

@@ -67,7 +67,7 @@ impl Turn {
             Input::Attach(record, outbox, reply) => {
                 tracing::info!(host = record.host.name, "an agent connected");
                 let seat = state.sessions.open(*record, outbox);
-                state.coordinator.link_changed(&seat.host);
+                state.coordinator.connected(&seat.host);
                 let _ = reply.send(seat);
             }
             Input::Heard(seat, _) | Input::Detach(seat) if !state.sessions.is_current(&seat) => {}
@@ -80,7 +80,7 @@ impl Turn {
             }
             Input::Detach(seat) => {
                 self.close(state, &seat.host, Status::unavailable("the stream broke"));
-                state.coordinator.link_changed(&seat.host);
+                state.coordinator.disconnected(&seat.host);
             }
             Input::Expel(host, reply) => {
                 self.close(state, &host, Status::unauthenticated("this host was retired"));

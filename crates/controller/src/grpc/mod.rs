@@ -3,6 +3,8 @@
 
 mod attend;
 mod enrol;
+#[cfg(test)]
+mod tests;
 
 use fabricbench_proto::v1::control_server::{Control, ControlServer};
 use fabricbench_proto::v1::{EnrolRequest, Enrolment, Frame};

@@ -116,12 +116,18 @@ impl Coordinator {
         self.admit();
     }
 
-    /// The host has a new connection, or has lost its own. The driver passes on no more messages
-    /// from the old one.
-    pub fn link_changed(&mut self, id: &HostId) {
+    /// The driver passes on no more messages from an earlier connection of the host.
+    pub fn connected(&mut self, id: &HostId) {
         let host = self.hosts.entry(id.clone()).or_default();
         host.sequence = None;
-        if host.reach != Reach::Lost {
+        if host.reach == Reach::Lost {
+            host.silence = Duration::ZERO;
+        }
+        self.set_reach(id, Reach::Awaited);
+    }
+
+    pub fn disconnected(&mut self, id: &HostId) {
+        if self.hosts.get(id).is_some_and(|host| host.reach != Reach::Lost) {
             self.set_reach(id, Reach::Awaited);
         }
     }
@@ -173,6 +179,9 @@ impl Coordinator {
             }
         }
         self.expire(elapsed);
+        if self.runs.is_empty() {
+            self.hosts.retain(|_, host| host.reach != Reach::Lost);
+        }
     }
 
     /// Each host that is booked, and the run that holds it.

@@ -64,3 +64,16 @@ fn a_host_is_heard_only_on_its_own_work() {
     let stored = &world.run(&run).measurements[&1];
     assert_eq!((&stored.placement, &stored.flags), (&Placement::on_host("h1"), &own.flags));
 }
+
+#[test]
+fn a_host_that_was_given_up_takes_work_as_soon_as_it_is_back() {
+    let mut world = World::new(2, 0);
+    world.launch(plan(&[(0, &[1], 100)]), None);
+    world.kill_agent(0);
+    (0..60).for_each(|_| world.step());
+    world.coordinator.as_mut().unwrap().connected(&host(0));
+    let run = world.launch(plan(&[(0, &[0], 1)]), None);
+    world.agents[0].start();
+    world.finish();
+    assert_eq!(world.run(&run).state, RunState::Complete);
+}

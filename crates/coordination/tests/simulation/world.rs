@@ -118,7 +118,7 @@ impl World {
     pub fn disconnect(&mut self, host: usize) {
         if std::mem::take(&mut self.links[host].open) {
             self.links[host].in_flight.clear();
-            self.coordinator.iter_mut().for_each(|one| one.link_changed(&self.ids[host]));
+            self.coordinator.iter_mut().for_each(|one| one.disconnected(&self.ids[host]));
             self.agents[host].ledger.iter_mut().for_each(|ledger| ledger.disconnected());
         }
     }
@@ -185,7 +185,7 @@ impl World {
             (link.open || link.cut, &mut self.coordinator, self.agents[host].awake())
         {
             link.open = true;
-            coordinator.link_changed(&self.ids[host]);
+            coordinator.connected(&self.ids[host]);
             ledger.connected(self.ids[host].clone());
         }
     }

@@ -1,5 +1,6 @@
 //! Takes in what a run's hosts report. A host is heard only on attempts that are open and its own.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use fabricbench_model::{HostId, Measurement, PlannedCase, Task};
@@ -116,11 +117,11 @@ fn confined(mut measurement: Measurement, case: &PlannedCase, task: &Task) -> Me
     measurement.benchmark.clone_from(&case.benchmark);
     measurement.flags.extend(&case.flags);
     let placement = &mut measurement.placement;
-    let own: std::collections::HashSet<&String> =
-        task.ranks.iter().map(|rank| &rank.host_name).collect();
+    let own: HashSet<&String> = task.ranks.iter().map(|rank| &rank.host_name).collect();
     let gpus = placement.gpus.iter().map(|gpu| &gpu.host).filter(|host| !host.is_empty());
     let nics = placement.nics.iter().map(|nic| &nic.host);
-    if !placement.hosts.iter().chain(gpus).chain(nics).all(|host| own.contains(host)) {
+    let mut named = placement.hosts.iter().chain(gpus).chain(nics);
+    if placement.hosts.is_empty() || !named.all(|host| own.contains(host)) {
         placement.clone_from(&case.placement);
     }
     measurement
