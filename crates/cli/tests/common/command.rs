@@ -7,7 +7,11 @@ use fabricbench_model::Run;
 
 use super::Process;
 
-const BINARY: &str = env!("CARGO_BIN_EXE_fabricbench");
+/// The one that was built with the tests, unless `FABRICBENCH_TEST_BINARY` names another.
+pub fn binary() -> String {
+    let built = env!("CARGO_BIN_EXE_fabricbench");
+    std::env::var("FABRICBENCH_TEST_BINARY").unwrap_or_else(|_| built.to_owned())
+}
 
 /// The binary with these arguments, separated by spaces, and none of the user's own settings.
 /// Add arguments that may hold spaces, such as paths, with `arg`.
@@ -17,7 +21,8 @@ pub fn fabricbench(arguments: &str) -> Command {
 
 /// As [`fabricbench`], started by a wrapper such as `["ip", "netns", "exec", "a"]`.
 pub fn fabricbench_in(wrapper: &[&str], arguments: &str) -> Command {
-    let words: Vec<&str> = wrapper.iter().copied().chain([BINARY]).collect();
+    let binary = binary();
+    let words: Vec<&str> = wrapper.iter().copied().chain([binary.as_str()]).collect();
     let mut command = Command::new(words[0]);
     command.args(&words[1..]).args(arguments.split_whitespace());
     for (name, _) in std::env::vars_os() {

@@ -8,7 +8,7 @@ mod process;
 
 use std::time::{Duration, Instant};
 
-pub use command::{Ended, Finish, fabricbench, fabricbench_in};
+pub use command::{Ended, Finish, binary, fabricbench, fabricbench_in};
 pub use fleet::{ADMIN_TOKEN, Agent, Controller};
 pub use process::Process;
 

@@ -3,5 +3,8 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod controller;
+mod enrolment;
+mod faults;
 mod files;
+mod kills;
 mod run;

@@ -1,0 +1,55 @@
+//! Stands in for worker processes, of which a thousand would not fit on one machine.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use async_trait::async_trait;
+use fabricbench_agent::{AgentError, Job, Workers};
+use fabricbench_coordination::WorkerEvent;
+use fabricbench_model::worker::{FromWorker, HEARTBEAT, Survey};
+use fabricbench_model::{Micros, Phase};
+use tokio::sync::{mpsc, watch};
+use tokio::time::timeout;
+
+pub const SAMPLES: usize = 20;
+
+pub struct StandIn {
+    pub name: String,
+    pub survey: Arc<Survey>,
+    /// Is told when each worker starts.
+    pub starts: mpsc::UnboundedSender<Instant>,
+    /// Workers report nothing until it is true.
+    pub go: watch::Receiver<bool>,
+}
+
+#[async_trait]
+impl Workers for StandIn {
+    async fn survey(&self) -> Result<Survey, AgentError> {
+        let mut survey = Survey::clone(&self.survey);
+        for gpu in &mut survey.inventory.gpus {
+            gpu.uuid = Some(format!("GPU-{}-{}", self.name, gpu.index));
+        }
+        Ok(survey)
+    }
+
+    async fn work(&self, job: Job) -> WorkerEvent {
+        let _ = self.starts.send(Instant::now());
+        let say = |message| job.reporter.report(WorkerEvent::Said(message));
+        job.reporter.report(WorkerEvent::Started).await;
+        let mut go = self.go.clone();
+        while timeout(HEARTBEAT, go.wait_for(|go| *go)).await.is_err() {
+            say(FromWorker::Alive).await;
+        }
+        for case in &job.task.cases {
+            say(FromWorker::Progress { index: case.index, phase: Phase::Measurement }).await;
+            let mut measurement = case.measurement();
+            measurement.set_samples(
+                (0..SAMPLES).map(|_| Micros(rand::random_range(99.0..101.0))).collect(),
+            );
+            measurement.set_bandwidth_from_size();
+            say(FromWorker::Measured { index: case.index, measurement: measurement.into() }).await;
+        }
+        say(FromWorker::Finished).await;
+        WorkerEvent::Exited { how: String::new(), log: String::new() }
+    }
+}
