@@ -23,7 +23,7 @@ pub fn main() -> ExitCode {
     match serve() {
         Ok(()) => ExitCode::SUCCESS,
         Err(problem) => {
-            eprintln!("error: {problem}. Workers are started by an agent: use `run` or `agent`.");
+            eprintln!("error: {problem}");
             ExitCode::from(2)
         }
     }

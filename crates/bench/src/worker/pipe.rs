@@ -28,7 +28,7 @@ impl Pipe {
     pub fn open() -> Result<Self, String> {
         // SAFETY: it only sets a flag on the descriptor, and fails if that is not open.
         if unsafe { libc::fcntl(REPORT_FD, libc::F_SETFD, libc::FD_CLOEXEC) } != 0 {
-            return Err(format!("descriptor {REPORT_FD} is not open"));
+            return Err("workers are started by an agent: use `run` or `agent`".into());
         }
         // SAFETY: it is open, and nothing else in a process that has just started owns it.
         let reports = Arc::new(Mutex::new(unsafe { File::from_raw_fd(REPORT_FD) }));
