@@ -1,15 +1,17 @@
 //! The HTTP API's documents, and a client for it.
 
+mod analyses;
 mod client;
 mod documents;
 mod error;
 mod operations;
 mod queries;
 
+pub use analyses::*;
 pub use client::Client;
 pub use documents::*;
 pub use error::{Error, ErrorCode, ErrorDocument, Problem};
-pub use queries::{ImportQuery, RunQuery};
+pub use queries::{HistoryQuery, ImportQuery, RunQuery};
 
 /// The header that makes a retried launch or import safe.
 pub const IDEMPOTENCY_KEY: &str = "idempotency-key";

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use fabricbench_analysis::gate::GateReport;
 use fabricbench_model::access::{AuditEntry, Caller, Token};
 use fabricbench_model::fleet::{Agent, HostChange};
 use fabricbench_model::listing::{Page, RunSummary};
@@ -68,6 +69,36 @@ impl Client {
     /// Stores a finished run, under its own id if that is free. Returns it as it was stored.
     pub async fn post_run(&self, run: &Run) -> Result<Run> {
         self.json(self.post_once(&["imports"]).json(run)).await
+    }
+}
+
+/// Analyses, and baselines.
+impl Client {
+    pub async fn gate(&self, request: &GateRequest) -> Result<GateReport> {
+        self.json(self.request(Method::POST, &["gate"]).json(request)).await
+    }
+
+    pub async fn history(&self, query: &HistoryQuery) -> Result<Vec<Series>> {
+        self.json(self.get(&["history"]).query(query).query(&pairs("case", &query.case))).await
+    }
+
+    /// The pinned runs.
+    pub async fn baselines(&self) -> Result<Vec<RunSummary>> {
+        self.json(self.get(&["baselines"])).await
+    }
+
+    /// Makes a run the baseline of its cluster for its benchmarks.
+    pub async fn pin_baseline(&self, id: &RunId) -> Result<RunSummary> {
+        self.json(self.request(Method::PUT, &["baselines", id.as_str()])).await
+    }
+
+    pub async fn unpin_baseline(&self, id: &RunId) -> Result<()> {
+        self.delete(&["baselines", id.as_str()]).await
+    }
+
+    /// Makes a run's level the new normal, from which later baselines start.
+    pub async fn accept(&self, id: &RunId) -> Result<RunSummary> {
+        self.json(self.request(Method::POST, &["runs", id.as_str(), "accept"])).await
     }
 }
 

@@ -57,3 +57,23 @@ pub struct ImportQuery {
     /// The file's name, which for DGraph holds the case.
     pub file: Option<String>,
 }
+
+/// The cases of one benchmark, over the latest runs that measured it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct HistoryQuery {
+    pub benchmark: String,
+    /// Only cases that have these values. Each is a parameter `case=KEY=VALUE`.
+    #[serde(skip)]
+    pub case: Labels,
+    pub cluster: Option<String>,
+    /// Only results that this host took part in.
+    pub host: Option<String>,
+    /// Inclusive.
+    pub since: Option<Timestamp>,
+    /// Exclusive.
+    pub until: Option<Timestamp>,
+    /// How many runs: 50 by default, and 1,000 at most.
+    pub limit: Option<u32>,
+}

@@ -5,6 +5,7 @@
 
 mod access;
 mod api;
+mod backup;
 mod config;
 mod controller;
 mod dashboard;
@@ -16,6 +17,8 @@ mod routes;
 pub mod service;
 mod tls;
 
+pub use backup::{backup, restore};
+pub use fabricbench_store::Copied;
 pub use config::{Config, DEFAULT_RATE_LIMIT, Proxy, StartError, Tls};
 pub use controller::Controller;
 pub(crate) use engine::now;

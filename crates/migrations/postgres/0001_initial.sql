@@ -146,11 +146,10 @@ CREATE TABLE latest (
 );
 CREATE INDEX latest_by_run ON latest (run);
 
--- The runs pinned as the baseline of a cluster. Runs with no cluster have the empty name.
+-- The runs that are pinned as baselines, in the order of their pinning.
 CREATE TABLE baselines (
-    cluster TEXT NOT NULL,
-    run BIGINT NOT NULL REFERENCES runs (seq) ON DELETE CASCADE,
-    PRIMARY KEY (cluster, run)
+    seq BIGINT PRIMARY KEY,
+    run BIGINT NOT NULL UNIQUE REFERENCES runs (seq) ON DELETE CASCADE
 );
 
 CREATE TABLE idempotency_keys (

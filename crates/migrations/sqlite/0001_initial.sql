@@ -126,9 +126,8 @@ CREATE TABLE latest (
 CREATE INDEX latest_by_run ON latest (run);
 
 CREATE TABLE baselines (
-    cluster TEXT NOT NULL,
-    run INTEGER NOT NULL REFERENCES runs (seq) ON DELETE CASCADE,
-    PRIMARY KEY (cluster, run)
+    seq INTEGER PRIMARY KEY,
+    run INTEGER NOT NULL UNIQUE REFERENCES runs (seq) ON DELETE CASCADE
 );
 
 CREATE TABLE idempotency_keys (

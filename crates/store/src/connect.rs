@@ -90,7 +90,7 @@ impl Location {
         Error::Unusable(format!("cannot use the database at {self}: {cause}"))
     }
 
-    /// `mode` is SQLite's: `rw`, or `rwc` to create the file.
+    /// `mode` is SQLite's: `ro`, `rw`, or `rwc` to create the file.
     fn options(&self, mode: &str) -> Result<AnyConnectOptions> {
         sqlx::any::install_default_drivers();
         let url = match self {
@@ -142,6 +142,11 @@ impl Store {
 
     /// Opens the database as its one writer, creating and migrating it as needed.
     pub async fn open(location: &Location) -> Result<Self> {
+        Self::open_at(location, fabricbench_migrations::MIGRATIONS.len()).await
+    }
+
+    /// Migrates no further than `version`.
+    pub(crate) async fn open_at(location: &Location, version: usize) -> Result<Self> {
         let file_lock = match location {
             Location::Memory => None,
             Location::Sqlite(path) => Some(lock_file(location, path).await?),
@@ -161,7 +166,7 @@ impl Store {
             changes: tokio::sync::broadcast::channel(1024).0,
             file_lock,
         }));
-        match schema::migrate(&store, location).await {
+        match schema::migrate(&store, location, version).await {
             Ok(()) => Ok(store),
             Err(error) => {
                 store.close().await;

@@ -132,7 +132,7 @@ impl Tx {
         Ok((head, info))
     }
 
-    async fn put_info(&mut self, head: Head, info: &RunInfo) -> Result<()> {
+    pub(crate) async fn put_info(&mut self, head: Head, info: &RunInfo) -> Result<()> {
         let sql = Sql::new("UPDATE runs SET state = $1, body = $2 WHERE seq = $3");
         self.execute(sql.bind(info.state.as_str()).bind(json(info)?).bind(head.seq)).await?;
         self.heads.insert(info.id.clone(), Head { state: info.state, ..head });

@@ -30,15 +30,15 @@ pub(crate) async fn version(connection: &mut AnyConnection, location: &Location)
     }
 }
 
-/// Applies every missing migration, or none.
-pub(crate) async fn migrate(store: &Store, location: &Location) -> Result<()> {
+/// Applies every migration up to `wanted` that is missing, or none.
+pub(crate) async fn migrate(store: &Store, location: &Location, wanted: usize) -> Result<()> {
     let mut tx = store.write().await?;
     let version = version(tx.connection(), location).await?;
     if version == 0 {
         tx.script("CREATE TABLE schema_version (version BIGINT PRIMARY KEY, written_by TEXT)")
             .await?;
     }
-    for (index, migration) in MIGRATIONS.iter().enumerate().skip(version) {
+    for (index, migration) in MIGRATIONS.iter().enumerate().take(wanted).skip(version) {
         tx.script(match location.dialect() {
             Dialect::Sqlite => migration.sqlite,
             Dialect::Postgres => migration.postgres,

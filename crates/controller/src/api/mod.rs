@@ -4,6 +4,7 @@
 //! its body is read. The OpenAPI description is generated from the same declarations as the routes.
 
 mod admin;
+mod analyses;
 mod document;
 mod extract;
 mod imports;
@@ -11,7 +12,8 @@ mod runs;
 mod sweeps;
 
 use axum::Router;
-use axum::extract::OriginalUri;
+use axum::extract::{OriginalUri, State};
+use axum::response::IntoResponse;
 use axum::http::Method;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::{any, get};
@@ -35,7 +37,7 @@ struct Description;
 
 pub fn router(service: Service) -> Router {
     let routes =
-        runs::routes().merge(imports::routes()).merge(sweeps::routes()).merge(admin::routes());
+        runs::routes().merge(imports::routes()).merge(analyses::routes()).merge(sweeps::routes()).merge(admin::routes());
     let (router, description) = OpenApiRouter::with_openapi(Description::openapi())
         .nest("/api/v1", routes)
         .split_for_parts();
@@ -43,6 +45,7 @@ pub fn router(service: Service) -> Router {
     let description = async |_: Viewer| ([(CONTENT_TYPE, "application/json")], description);
     router
         .route("/api/v1/openapi.json", get(description))
+        .route("/metrics", get(metrics))
         .method_not_allowed_fallback(wrong_method)
         .route("/api/{*rest}", any(no_such_route))
         .with_state(service)
@@ -63,6 +66,10 @@ fn completed(mut description: utoipa::openapi::OpenApi) -> utoipa::openapi::Open
         }
     }
     description
+}
+
+async fn metrics(_: Viewer, State(service): State<Service>) -> Result<impl IntoResponse, Error> {
+    Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], service.metrics().await?))
 }
 
 async fn no_such_route(_: Viewer, OriginalUri(uri): OriginalUri) -> Error {

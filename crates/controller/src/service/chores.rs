@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use fabricbench_model::Timestamp;
 use tokio::task::JoinSet;
 
 use super::{Result, Service};
@@ -9,13 +10,34 @@ use crate::{Config, now};
 
 /// Also how long after a start the first sweep waits, so that agents have come back by then.
 const SCHEDULE_PERIOD: Duration = Duration::from_secs(40);
+const LOCK_PERIOD: Duration = Duration::from_secs(5);
+const RETENTION_PERIOD: Duration = Duration::from_secs(60);
 
 impl Service {
-    pub(crate) fn spawn_chores(&self, _config: &Config, tasks: &mut JoinSet<()>) {
+    pub(crate) fn spawn_chores(&self, config: &Config, tasks: &mut JoinSet<()>) {
         self.spawn_until_stopped(tasks, crate::dashboard::keep_sums(self.clone()));
         self.repeat(tasks, "schedule", SCHEDULE_PERIOD, async |service| {
             service.launch_due_sweeps(now()).await
         });
+        // After Postgres restarts, only a write takes back the lock that keeps other controllers out.
+        self.repeat(tasks, "lock", LOCK_PERIOD, async |service| {
+            Ok(service.store().write().await?.commit().await?)
+        });
+        if config.review {
+            self.spawn_until_stopped(tasks, self.clone().review_ended_runs());
+        }
+        if let Some(age) = config.keep_samples {
+            self.repeat(tasks, "retention", RETENTION_PERIOD, move |service| service.thin(age));
+        }
+    }
+
+    async fn thin(self, age: Duration) -> Result<()> {
+        let age = i64::try_from(age.as_millis()).unwrap_or(i64::MAX);
+        let runs = self.store().thin_samples(Timestamp(now().0 - age)).await?;
+        if runs > 0 {
+            tracing::info!(runs, "dropped old samples");
+        }
+        Ok(())
     }
 
     /// Does `chore` after each pause, until the controller stops.

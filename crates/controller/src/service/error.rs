@@ -92,6 +92,12 @@ impl From<fabricbench_formats::ImportError> for Error {
     }
 }
 
+impl From<fabricbench_analysis::BadRequest> for Error {
+    fn from(error: fabricbench_analysis::BadRequest) -> Self {
+        Self::bad_request(error)
+    }
+}
+
 impl From<tokio::task::JoinError> for Error {
     fn from(error: tokio::task::JoinError) -> Self {
         if error.is_cancelled() {

@@ -3,14 +3,20 @@
 //! A method that changes something takes the [`Caller`] and checks their role itself. Reading needs
 //! only a viewer, which the routes see to.
 
+mod baselines;
 mod checks;
 mod chores;
 mod error;
+mod gate;
+mod history;
 mod hosts;
 mod imports;
+mod metrics;
+mod review;
 mod runs;
 mod sweeps;
 mod tokens;
+mod webhook;
 
 use std::sync::Arc;
 
@@ -38,6 +44,9 @@ struct Shared {
     /// Held from a launch's look-up of its idempotency key until its run is stored.
     launching: Mutex<()>,
     heavy_jobs: Semaphore,
+    /// Held while runs are reviewed.
+    reviewer: Option<Mutex<review::Reviewer>>,
+    webhook: Option<String>,
     stop: CancellationToken,
 }
 
@@ -55,11 +64,12 @@ impl Service {
         store: Store,
         engine: Engine,
         address: Address,
-        _config: &Config,
+        config: &Config,
         stop: CancellationToken,
     ) -> Self {
         let (launching, heavy_jobs) = (Mutex::new(()), Semaphore::new(HEAVY_JOBS));
-        Self(Arc::new(Shared { store, engine, address, launching, heavy_jobs, stop }))
+        let (reviewer, webhook) = (config.review.then(Mutex::default), config.webhook.clone());
+        Self(Arc::new(Shared { store, engine, address, launching, heavy_jobs, reviewer, webhook, stop }))
     }
 
     pub fn store(&self) -> &Store {

@@ -1,0 +1,140 @@
+//! Which stored runs a candidate is held against.
+
+use fabricbench_analysis::gate::{self, Baseline, HISTORY_RUNS};
+use fabricbench_api::REPEAT_LABEL;
+use fabricbench_diagnosis::SEARCH_LABEL;
+use fabricbench_model::access::{Caller, Role};
+use fabricbench_model::listing::{RunFilter, RunSummary, Standing};
+use fabricbench_model::{OriginKind, Run, RunId, RunInfo};
+use fabricbench_store::Detail;
+
+use super::{Result, Service, commit, require};
+
+/// How far back history is searched for runs like the candidate, in pages of [`RUNS_A_PAGE`].
+const MOST_PAGES: usize = 50;
+const RUNS_A_PAGE: u32 = 200;
+
+/// The stored runs that a candidate is held against.
+#[derive(Default)]
+pub(super) struct Past {
+    pub pinned: Option<Run>,
+    pub history: Vec<(Run, gate::Standing)>,
+}
+
+impl Past {
+    pub fn baseline(&self, candidate: &Run) -> Baseline<'_> {
+        let history = self.history.iter();
+        match &self.pinned {
+            Some(pinned) => Baseline::pinned(pinned, history.map(|(run, _)| run)),
+            None => Baseline::history(candidate, history.map(|(run, standing)| (run, *standing))),
+        }
+    }
+}
+
+impl Service {
+    /// Loads the newest of the candidate's history until `budget` measurements are held. With
+    /// `peaks`, each run has only the largest size of each curve.
+    pub(super) async fn past(
+        &self,
+        candidate: &RunSummary,
+        left_out: &[RunId],
+        mut budget: u64,
+        peaks: bool,
+    ) -> Result<Past> {
+        let mut load = async |id: &RunId| -> Result<Option<Run>> {
+            if budget == 0 {
+                return Ok(None);
+            }
+            let run = match peaks {
+                true => self.store().peaks(id, Detail::Figures).await?,
+                false => self.store().run(id, Detail::Figures).await?,
+            };
+            budget = budget.saturating_sub(run.measurements.len() as u64);
+            Ok(Some(run))
+        };
+        let mut past = Past::default();
+        let pins = self.store().baselines().await?;
+        if let Some(pinned) = pins.iter().find(|pinned| suits(pinned, candidate)) {
+            past.pinned = load(&pinned.info.id).await?;
+        }
+        for earlier in self.earlier_runs(candidate, left_out).await? {
+            let run = load(&earlier.info.id).await?;
+            past.history.extend(run.map(|run| (run, standing(&earlier))));
+        }
+        Ok(past)
+    }
+
+    /// The newest first.
+    async fn earlier_runs(&self, candidate: &RunSummary, left_out: &[RunId]) -> Result<Vec<RunSummary>> {
+        let filter = RunFilter {
+            cluster: candidate.info.tags.cluster.clone(),
+            benchmark: candidate.benchmarks.first().cloned().filter(|_| candidate.benchmarks.len() == 1),
+            until: candidate.info.started_at.map(|start| start + std::time::Duration::from_millis(1)),
+            ..RunFilter::default()
+        };
+        let enters = |past: &RunSummary| {
+            gate::may_enter(&candidate.info, &past.info, standing(past))
+                && suits(past, candidate)
+                && stands_alone(&past.info)
+                && !left_out.contains(&past.info.id)
+        };
+        let (mut found, mut cursor) = (Vec::new(), None);
+        for _ in 0..MOST_PAGES {
+            let page = self.store().runs(&filter, cursor.as_deref(), RUNS_A_PAGE).await?;
+            found.extend(page.items.into_iter().filter(enters));
+            cursor = page.next;
+            if cursor.is_none() || found.len() >= HISTORY_RUNS {
+                break;
+            }
+        }
+        found.truncate(HISTORY_RUNS);
+        Ok(found)
+    }
+
+    /// Makes a run's level the new normal, from which later baselines start.
+    pub async fn accept(&self, caller: &Caller, id: &RunId) -> Result<RunSummary> {
+        require(caller, Role::Runner)?;
+        let mut tx = self.store().write().await?;
+        tx.accept(id).await?;
+        commit(tx, caller, "run.accept", id.as_str(), "").await?;
+        Ok(self.store().summary(id).await?)
+    }
+
+    /// Makes a run the baseline of its cluster for its benchmarks.
+    pub async fn pin_baseline(&self, caller: &Caller, id: &RunId) -> Result<RunSummary> {
+        require(caller, Role::Runner)?;
+        let mut tx = self.store().write().await?;
+        tx.pin_baseline(id).await?;
+        commit(tx, caller, "baseline.pin", id.as_str(), "").await?;
+        Ok(self.store().summary(id).await?)
+    }
+
+    pub async fn unpin_baseline(&self, caller: &Caller, id: &RunId) -> Result<()> {
+        require(caller, Role::Runner)?;
+        let mut tx = self.store().write().await?;
+        tx.unpin_baseline(id).await?;
+        commit(tx, caller, "baseline.unpin", id.as_str(), "").await
+    }
+}
+
+/// Whether a run is neither a round of a search nor a repeat, which measure what is in doubt.
+pub(super) fn stands_alone(info: &RunInfo) -> bool {
+    [SEARCH_LABEL, REPEAT_LABEL].iter().all(|label| !info.tags.labels.contains_key(*label))
+}
+
+/// Whether `past` is another run of the same cluster and kind, with a benchmark in common.
+fn suits(past: &RunSummary, candidate: &RunSummary) -> bool {
+    let simulated = |run: &RunSummary| run.info.origin.kind == OriginKind::Simulated;
+    past.info.id != candidate.info.id
+        && past.info.tags.cluster == candidate.info.tags.cluster
+        && simulated(past) == simulated(candidate)
+        && past.benchmarks.iter().any(|name| candidate.benchmarks.contains(name))
+}
+
+fn standing(run: &RunSummary) -> gate::Standing {
+    match run.standing {
+        None => gate::Standing::Clear,
+        Some(Standing::Regressed) => gate::Standing::Regressed,
+        Some(Standing::Accepted) => gate::Standing::Accepted,
+    }
+}

@@ -1,0 +1,186 @@
+//! Diagnoses and gates each run that ends, so that nobody has to ask.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use fabricbench_analysis::Matching;
+use fabricbench_analysis::gate::{self, GateOptions, GateReport};
+use fabricbench_api::{AlertKind, ErrorCode};
+use fabricbench_diagnosis::{Context, SEARCH_LABEL};
+use fabricbench_model::listing::{RunFilter, RunSummary};
+use fabricbench_model::text::counted;
+use fabricbench_model::{Finding, OriginKind, Run, RunId, RunState, Verdict};
+use fabricbench_store::{Change, Detail};
+
+use super::baselines::{Past, stands_alone};
+use super::gate::record;
+use super::{Error, Result, Service, blocking};
+use crate::now;
+
+/// A larger run is reviewed by the largest size of each curve.
+const LARGEST_WHOLE_RUN: u32 = 5_000;
+/// Of earlier runs, for one review. Each takes about 2 kB.
+const HISTORY_MEASUREMENTS: u64 = 50_000;
+/// An import that is older is history: it is neither gated nor told of.
+const RECENT: Duration = Duration::from_secs(24 * 60 * 60);
+const RETRY_PAUSE: Duration = Duration::from_secs(5);
+const PATIENCE: Duration = Duration::from_secs(10);
+const MOST_ROUNDS: u32 = 200;
+
+#[derive(Default)]
+pub(super) struct Reviewer {
+    /// Their review failed. They stay marked as not reviewed, and are tried again after a restart.
+    given_up: HashSet<RunId>,
+}
+
+struct Review {
+    run: Run,
+    findings: Vec<Finding>,
+    report: Option<GateReport>,
+    /// Earlier rounds of the same search, whose findings these replace.
+    rounds: Vec<RunId>,
+}
+
+impl Service {
+    pub(super) async fn review_ended_runs(self) {
+        let mut changes = self.store().changes();
+        loop {
+            if let Err(error) = self.review_pending().await {
+                tracing::warn!(%error, "reviews are delayed");
+                tokio::time::sleep(RETRY_PAUSE).await;
+                continue;
+            }
+            while changes.recv().await.is_ok_and(|change| !matches!(change, Change::Ended(_))) {}
+        }
+    }
+
+    /// An empty list means that diagnosis found nothing, never that it has not looked.
+    pub async fn findings(&self, id: &RunId) -> Result<Vec<Finding>> {
+        self.await_reviews().await;
+        if self.store().summary(id).await?.findings.is_none() {
+            return Err(Error::conflict(format!("run {id} has not been diagnosed yet: ask again later")));
+        }
+        Ok(self.store().findings(id).await?)
+    }
+
+    /// Lets the runs that have ended get their standing, which decides the next baseline.
+    pub(super) async fn await_reviews(&self) {
+        let service = self.clone();
+        let pending = tokio::spawn(async move {
+            service.stopping().run_until_cancelled(service.review_pending()).await
+        });
+        let _ = tokio::time::timeout(PATIENCE, pending).await;
+    }
+
+    /// Returns once every run that has ended is reviewed, oldest first.
+    pub async fn review_pending(&self) -> Result<()> {
+        let Some(reviewer) = &self.0.reviewer else { return Ok(()) };
+        let given_up = &mut reviewer.lock().await.given_up;
+        loop {
+            let waiting = self.store().unreviewed(given_up.len() as u32 + 1).await?;
+            let Some(run) = waiting.iter().find(|run| !given_up.contains(&run.info.id)) else {
+                return Ok(());
+            };
+            match self.review(run).await {
+                Ok(()) => {}
+                Err(error) if error.0.code == ErrorCode::Unavailable => return Err(error),
+                // It, or a run of its history, was deleted meanwhile.
+                Err(error) if error.0.code == ErrorCode::NotFound => {}
+                Err(error) => {
+                    tracing::error!(run = %run.info.id, %error, "the run cannot be reviewed");
+                    given_up.insert(run.info.id.clone());
+                }
+            }
+        }
+    }
+
+    async fn review(&self, summary: &RunSummary) -> Result<()> {
+        let id = &summary.info.id;
+        let Review { run, findings, report, rounds } = self.examine(summary).await?;
+        let mut tx = self.store().write().await?;
+        for round in &rounds {
+            tx.set_findings(round, &[]).await?;
+        }
+        tx.set_findings(id, &findings).await?;
+        tx.note_latest(&run).await?;
+        // A gate that someone asked for, with options of their own, has the last word.
+        let regression = match report.filter(|report| report.verdict == Verdict::Finding) {
+            Some(report) if !tx.has_gate_report(id).await? => {
+                record(&mut tx, id, &[], &report).await?.then_some(report.summary)
+            }
+            _ => None,
+        };
+        tx.commit().await?;
+        if is_news(summary)
+            && let Some((kind, text)) = trouble(summary, regression, &findings)
+        {
+            self.alert(kind, id, &text).await;
+        }
+        Ok(())
+    }
+
+    async fn examine(&self, summary: &RunSummary) -> Result<Review> {
+        let _job = self.heavy_job().await?;
+        let run = self.load_for_review(summary).await?;
+        let rounds = self.earlier_rounds(summary).await?;
+        let went_to_its_end = matches!(summary.info.state, RunState::Complete | RunState::Partial);
+        let is_gated = went_to_its_end && is_news(summary);
+        let past = match is_gated {
+            true => self.past(summary, &[], HISTORY_MEASUREMENTS, is_large(summary)).await?,
+            false => Past::default(),
+        };
+        let matching = Matching { catalog: self.catalog(), ..Matching::default() };
+        blocking(move || {
+            let history = past.history.iter().map(|(run, _)| run).collect();
+            let runs: Vec<&Run> = rounds.iter().chain([&run]).collect();
+            let context = Context { history, ..Context::default() };
+            let findings = fabricbench_diagnosis::diagnose(&runs, &context).findings;
+            let options = GateOptions::default();
+            let report = is_gated.then(|| gate::gate(&run, &past.baseline(&run), &options, &matching));
+            let rounds = rounds.into_iter().map(|round| round.info.id).collect();
+            Review { run, findings, report: report.and_then(Result::ok), rounds }
+        })
+        .await
+    }
+
+    async fn load_for_review(&self, summary: &RunSummary) -> Result<Run> {
+        Ok(match is_large(summary) {
+            true => self.store().peaks(&summary.info.id, Detail::Parts).await?,
+            false => self.store().run(&summary.info.id, Detail::Everything).await?,
+        })
+    }
+
+    /// One round of a search cannot tell a host from its partner: they are diagnosed together.
+    async fn earlier_rounds(&self, summary: &RunSummary) -> Result<Vec<Run>> {
+        let Some(search) = summary.info.tags.labels.get(SEARCH_LABEL) else { return Ok(Vec::new()) };
+        let labels = [(SEARCH_LABEL.to_owned(), search.clone())].into();
+        let found = self.store().runs(&RunFilter { labels, ..RunFilter::default() }, None, MOST_ROUNDS).await?;
+        let mut rounds = Vec::new();
+        for round in found.items.iter().rev().filter(|round| round.findings.is_some()) {
+            rounds.push(self.load_for_review(round).await?);
+        }
+        Ok(rounds)
+    }
+}
+
+fn is_large(run: &RunSummary) -> bool {
+    run.outcomes.total() > LARGEST_WHOLE_RUN
+}
+
+fn is_news(run: &RunSummary) -> bool {
+    let is_old = run.info.started_at.is_some_and(|start| now().since(start) > RECENT);
+    stands_alone(&run.info) && !(run.info.origin.kind == OriginKind::Imported && is_old)
+}
+
+/// The one thing that the webhook is told about a run.
+fn trouble(run: &RunSummary, regression: Option<String>, findings: &[Finding]) -> Option<(AlertKind, String)> {
+    let (wrong, failed) = (run.outcomes.wrong_data as usize, run.outcomes.failed as usize);
+    let has_failed = matches!(run.info.state, RunState::Failed | RunState::Partial);
+    if wrong > 0 {
+        return Some((AlertKind::Failure, format!("{} gave wrong data", counted(wrong, "case"))));
+    }
+    let failure = || run.info.reason.clone().unwrap_or(format!("{} failed", counted(failed, "case")));
+    (regression.map(|summary| (AlertKind::Regression, summary)))
+        .or_else(|| findings.first().map(|first| (AlertKind::Finding, first.summary.clone())))
+        .or_else(|| has_failed.then(|| (AlertKind::Failure, failure())))
+}

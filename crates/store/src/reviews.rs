@@ -1,0 +1,148 @@
+//! What is concluded about a run after it has ended: findings, standing, and baselines.
+
+use std::collections::BTreeMap;
+
+use fabricbench_model::listing::{RunSummary, Standing};
+use fabricbench_model::{Finding, RunId, RunState, Timestamp};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::dictionary::IF_NEW;
+use crate::listing::{RunRow, SELECT_RUNS};
+use crate::runs::Head;
+use crate::sql::{Sql, json, key};
+use crate::{Change, Error, Result, Store, Tx};
+
+/// The kind of `run_documents` that holds the gate's report.
+const GATE: &str = "gate";
+
+impl Tx {
+    /// Replaces a run's findings, and so marks it as reviewed.
+    pub async fn set_findings(&mut self, id: &RunId, findings: &[Finding]) -> Result<()> {
+        let head = self.head(id).await?;
+        let count = Sql::new("UPDATE runs SET findings = $1 WHERE seq = $2 RETURNING cluster");
+        let count = count.bind(findings.len() as i64).bind(head.seq);
+        let (cluster,): (Option<String>,) = self.optional(count).await?.unwrap_or_default();
+        let hosts = Sql::new("SELECT name, cluster FROM run_hosts WHERE run = $1").bind(head.seq);
+        let clusters: BTreeMap<String, Option<String>> = self.all(hosts).await?.into_iter().collect();
+        let mut rows = Vec::new();
+        for (index, finding) in (0u32..).zip(findings) {
+            let host = finding.host.as_ref().or(finding.hosts.first());
+            let own = host.and_then(|host| clusters.get(&key(host))?.as_deref());
+            rows.push([
+                head.seq.into(),
+                index.into(),
+                head.at.into(),
+                own.or(cluster.as_deref()).into(),
+                finding.host.as_deref().map(key).into(),
+                json(finding)?.into(),
+            ]);
+        }
+        self.execute(Sql::new("DELETE FROM findings WHERE run = $1").bind(head.seq)).await?;
+        self.announce(Change::Run(id.clone()));
+        self.insert("INSERT INTO findings", rows, "").await.map(drop)
+    }
+
+    /// Replaces the gate's report on a run.
+    pub async fn set_gate_report(&mut self, id: &RunId, report: &(impl Serialize + Sync)) -> Result<()> {
+        let head = self.head(id).await?;
+        self.put_document(head, GATE, report).await
+    }
+
+    pub async fn has_gate_report(&mut self, id: &RunId) -> Result<bool> {
+        let sql = Sql::new("SELECT run FROM run_documents WHERE run = $1 AND kind = $2");
+        let sql = sql.bind(self.head(id).await?.seq).bind(GATE);
+        Ok(self.optional::<(i64,)>(sql).await?.is_some())
+    }
+
+    /// Marks a run as regressed or not, unless someone has accepted it. Returns whether it changed.
+    pub async fn set_regressed(&mut self, id: &RunId, regressed: bool) -> Result<bool> {
+        let sql = Sql::new(match regressed {
+            true => "UPDATE runs SET standing = $1 WHERE id = $2 AND standing IS NULL",
+            false => "UPDATE runs SET standing = NULL WHERE id = $2 AND standing = $1",
+        });
+        self.announce(Change::Run(id.clone()));
+        Ok(self.execute(sql.bind(Standing::Regressed.as_str()).bind(id)).await? > 0)
+    }
+
+    /// Makes a run's level the new normal.
+    pub async fn accept(&mut self, id: &RunId) -> Result<()> {
+        let head = self.fit_for_baseline(id).await?;
+        let sql = Sql::new("UPDATE runs SET standing = $1 WHERE seq = $2");
+        self.announce(Change::Run(id.clone()));
+        self.execute(sql.bind(Standing::Accepted.as_str()).bind(head.seq)).await.map(drop)
+    }
+
+    /// Pins a run as the baseline of its cluster for its benchmarks, in place of any other.
+    pub async fn pin_baseline(&mut self, id: &RunId) -> Result<()> {
+        let head = self.fit_for_baseline(id).await?;
+        let replaced = Sql::new(
+            "DELETE FROM baselines WHERE run IN (
+                SELECT b.run FROM baselines b JOIN runs old ON old.seq = b.run, runs own
+                WHERE own.seq = $1 AND COALESCE(old.cluster, '') = COALESCE(own.cluster, '')
+                    AND old.benchmarks = own.benchmarks
+                    AND (old.origin = 'simulated') = (own.origin = 'simulated'))",
+        );
+        self.execute(replaced.bind(head.seq)).await?;
+        let row = [self.next("pins").await?.into(), head.seq.into()];
+        self.insert("INSERT INTO baselines", vec![row], IF_NEW).await.map(drop)
+    }
+
+    pub async fn unpin_baseline(&mut self, id: &RunId) -> Result<()> {
+        let sql = Sql::new("DELETE FROM baselines WHERE run = $1").bind(self.head(id).await?.seq);
+        match self.execute(sql).await? {
+            0 => Err(Error::NotFound(format!("run {id} is not pinned"))),
+            _ => Ok(()),
+        }
+    }
+
+    async fn fit_for_baseline(&mut self, id: &RunId) -> Result<Head> {
+        let head = self.head(id).await?;
+        match head.state {
+            RunState::Complete | RunState::Partial => Ok(head),
+            state => Err(Error::Conflict(format!(
+                "run {id} is {state}: only a complete or partial run can be a baseline"
+            ))),
+        }
+    }
+}
+
+impl Store {
+    /// Runs that have ended and have not been reviewed, oldest first.
+    pub async fn unreviewed(&self, limit: u32) -> Result<Vec<RunSummary>> {
+        let sql = Sql::new(SELECT_RUNS)
+            .and("FROM runs r WHERE r.findings IS NULL AND r.verdict IS NOT NULL")
+            .and_bind("ORDER BY r.at, r.seq LIMIT ?", limit);
+        self.summaries(sql).await
+    }
+
+    pub async fn findings(&self, id: &RunId) -> Result<Vec<Finding>> {
+        let sql = Sql::new("SELECT body FROM findings WHERE run = $1 ORDER BY idx");
+        let rows: Vec<(String,)> = sql.bind(self.run_row(id).await?.seq).all(self.reader()).await?;
+        Ok(rows.iter().map(|row| serde_json::from_str(&row.0)).collect::<Result<_, _>>()?)
+    }
+
+    /// How many findings each cluster's runs have had since a time, leaving out simulated runs.
+    pub async fn finding_counts(&self, since: Timestamp) -> Result<Vec<(Option<String>, i64)>> {
+        let sql = Sql::new(
+            "SELECT f.cluster, COUNT(*) FROM findings f JOIN runs r ON r.seq = f.run
+             WHERE f.at >= $1 AND r.origin <> 'simulated' GROUP BY f.cluster",
+        );
+        sql.bind(since).all(self.reader()).await
+    }
+
+    /// The report that [`Tx::set_gate_report`] last stored.
+    pub async fn gate_report<T: DeserializeOwned>(&self, id: &RunId) -> Result<Option<T>> {
+        self.run_document(self.run_row(id).await?.seq, GATE).await
+    }
+
+    /// The pinned runs, the one that was pinned last first.
+    pub async fn baselines(&self) -> Result<Vec<RunSummary>> {
+        let from = "FROM baselines b JOIN runs r ON r.seq = b.run ORDER BY b.seq DESC";
+        self.summaries(Sql::new(SELECT_RUNS).and(from)).await
+    }
+
+    async fn summaries(&self, sql: Sql) -> Result<Vec<RunSummary>> {
+        sql.all(self.reader()).await?.iter().map(RunRow::summary).collect()
+    }
+}
