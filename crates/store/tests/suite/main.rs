@@ -26,3 +26,4 @@ mod access;
 mod hosts;
 mod opening;
 mod runs;
+mod upkeep;

@@ -1,0 +1,165 @@
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::Arc;
+
+use axum::http::StatusCode;
+use fabricbench_analysis::gate::{BaselineKind, GateReport};
+use fabricbench_api::{Alert, AlertKind, GateRequest, HistoryQuery};
+use fabricbench_controller::Config;
+use fabricbench_model::listing::Standing;
+use fabricbench_model::*;
+use tokio::sync::mpsc;
+
+use crate::common::*;
+
+/// Eight runs at about 50 GB/s, the last an hour ago.
+async fn post_history(served: &Served) -> Vec<RunId> {
+    let mut ids = Vec::new();
+    for (index, gbs) in (0..).zip([50.0, 50.2, 49.9, 50.1, 49.8, 50.0, 50.1, 49.9]) {
+        ids.push(served.post(&run(67 - index, gbs)).await);
+    }
+    ids
+}
+
+async fn gate(served: &Served, candidate: &RunId) -> GateReport {
+    let request = GateRequest { candidate: candidate.clone(), ..GateRequest::default() };
+    served.admin.gate(&request).await.unwrap()
+}
+
+#[tokio::test]
+async fn a_regression_stays_out_of_the_baseline_until_it_is_accepted() {
+    let served = Served::start().await;
+    let history = post_history(&served).await;
+    assert_eq!(gate(&served, &history[0]).await.verdict, Verdict::Inconclusive);
+    assert_eq!(gate(&served, &history[7]).await.verdict, Verdict::Pass);
+
+    let ungated = served.post(&run(30, 40.0)).await;
+    let slow = served.post(&run(20, 40.0)).await;
+    let report = gate(&served, &slow).await;
+    assert_eq!((report.verdict, report.baseline), (Verdict::Finding, history));
+    let status = served.admin.status(&ungated, Default::default()).await.unwrap();
+    assert_eq!(status.summary.standing, Some(Standing::Regressed));
+
+    served.admin.accept(&slow).await.unwrap();
+    let report = gate(&served, &served.post(&run(10, 40.1)).await).await;
+    assert_eq!((report.verdict, report.baseline), (Verdict::Pass, vec![slow]));
+}
+
+#[tokio::test]
+async fn a_baseline_holds_only_runs_of_the_same_cluster_and_kind() {
+    let served = Served::start().await;
+    let history = post_history(&served).await;
+    let (mut elsewhere, mut simulated, mut repeat) = (run(40, 50.0), run(40, 50.0), run(40, 50.0));
+    elsewhere.info.tags.cluster = None;
+    simulated.info.origin = Origin::native(true);
+    repeat.info.tags.labels.insert(fabricbench_api::REPEAT_LABEL.into(), "x".into());
+    served.post(&repeat).await;
+    for other in [elsewhere, simulated] {
+        served.admin.pin_baseline(&served.post(&other).await).await.unwrap();
+    }
+    let candidate = served.post(&run(0, 50.0)).await;
+    assert_eq!(gate(&served, &candidate).await.baseline, history);
+
+    served.admin.pin_baseline(&history[0]).await.unwrap();
+    served.admin.pin_baseline(&history[2]).await.unwrap();
+    let report = gate(&served, &candidate).await;
+    assert_eq!((report.baseline_kind, report.baseline), (BaselineKind::Pinned, vec![history[2].clone()]));
+    served.admin.unpin_baseline(&history[2]).await.unwrap();
+    assert_eq!(gate(&served, &candidate).await.baseline_kind, BaselineKind::History);
+}
+
+/// A webhook on loopback that fails its first delivery.
+async fn webhook() -> (String, mpsc::UnboundedReceiver<Alert>) {
+    let (sender, alerts) = mpsc::unbounded_channel();
+    let is_up = Arc::new(AtomicBool::new(false));
+    let receive = async move |axum::Json(alert): axum::Json<Alert>| {
+        if !is_up.swap(true, Ordering::Relaxed) {
+            return StatusCode::BAD_GATEWAY;
+        }
+        sender.send(alert).unwrap();
+        StatusCode::OK
+    };
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/", listener.local_addr().unwrap());
+    let router = axum::Router::new().route("/", axum::routing::post(receive));
+    tokio::spawn(axum::serve(listener, router).into_future());
+    (url, alerts)
+}
+
+#[tokio::test]
+async fn the_webhook_is_told_once_of_each_failure_and_not_of_old_logs() {
+    let (url, mut alerts) = webhook().await;
+    let served = Served::with(Config { webhook: Some(url), ..Config::temporary() }).await;
+    let mut next = async || {
+        let alert = tokio::time::timeout(PATIENCE, alerts.recv()).await.unwrap().unwrap();
+        (alert.event, alert.run.info.id)
+    };
+    let wrong = |minutes_ago| {
+        let mut run = run(minutes_ago, 50.0);
+        run.info.origin.kind = OriginKind::Imported;
+        run.measurements[0].outcome = Outcome::WrongData;
+        run
+    };
+    served.post(&wrong(100_000)).await;
+    post_history(&served).await;
+    let slow = served.post(&run(20, 40.0)).await;
+    assert_eq!(next().await, (AlertKind::Regression, slow.clone()));
+    assert_eq!(gate(&served, &slow).await.verdict, Verdict::Finding);
+    let corrupt = served.post(&wrong(0)).await;
+    assert_eq!(next().await, (AlertKind::Failure, corrupt));
+}
+
+#[tokio::test]
+async fn history_marks_a_shift_and_what_changed_there() {
+    let served = Served::start().await;
+    for index in 0..12 {
+        let (gbs, kernel) = if index < 6 { (50.0, "6.1") } else { (40.0, "6.8") };
+        let mut run = run(100 - index, gbs + (index % 3) as f64 * 0.1);
+        run.measurements.push(copy(Bytes::kib(4), 1.0));
+        run.hosts[0].inventory = Some(Inventory { kernel: Some(kernel.into()), ..Inventory::default() });
+        served.post(&run).await;
+    }
+    let query = HistoryQuery {
+        benchmark: "host-copy".into(),
+        case: [("size_bytes".into(), "1GiB".into())].into(),
+        host: Some("node01".into()),
+        ..HistoryQuery::default()
+    };
+    let [series] = &served.admin.history(&query).await.unwrap()[..] else { panic!("one case matches") };
+    let [shift] = &series.trend.shifts[..] else { panic!("{:?}", series.trend) };
+    assert_eq!((series.points.len(), shift.index), (12, 6));
+    assert!((series.points[0].median - 50.0).abs() < 1e-9);
+    assert_eq!(shift.changes[0].values, [Some("6.1".into()), Some("6.8".into())]);
+    let elsewhere = HistoryQuery { host: Some("node02".into()), ..query };
+    assert_eq!(served.admin.history(&elsewhere).await.unwrap(), []);
+}
+
+#[tokio::test]
+async fn reports_come_in_other_formats() {
+    let served = Served::start().await;
+    let (fast, slow) = (served.post(&run(1, 50.0)).await, served.post(&run(0, 10.0)).await);
+    let table = served.text(&format!("/api/v1/compare?runs={fast},{slow}&format=markdown")).await;
+    assert!(table.contains("| ") && table.contains("10.00 GB/s"), "{table}");
+    let csv = served.text(&format!("/api/v1/runs/{fast}/export?format=csv")).await;
+    assert_eq!(csv.lines().count(), 2);
+
+    let request = GateRequest { candidate: slow, baselines: vec![fast], ..GateRequest::default() };
+    let response = send(served.request("POST", "/api/v1/gate?format=junit").json(&request)).await;
+    assert_eq!(response.headers()["fabricbench-verdict"], "finding");
+    assert!(response.text().await.unwrap().contains("<failure"));
+}
+
+#[tokio::test]
+async fn a_slow_host_is_named_without_anyone_asking() {
+    let served = Served::start().await;
+    let mut run = run(0, 50.0);
+    let names = (1..=8).map(|index| format!("node0{index}"));
+    run.hosts = names.map(|name| RunHost { name, ..RunHost::default() }).collect();
+    let result = |host: &RunHost| Measurement {
+        placement: Placement::on_host(&host.name),
+        ..copy(Bytes::gib(1), if host.name == "node07" { 20.0 } else { 50.0 })
+    };
+    run.measurements = run.hosts.iter().map(result).collect();
+    let findings = served.get(&format!("/api/v1/runs/{}/findings", served.post(&run).await)).await;
+    assert_eq!((findings.as_array().unwrap().len(), &findings[0]["host"]), (1, &"node07".into()));
+    assert!(served.text("/metrics").await.contains("fabricbench_findings{cluster=\"east\"} 1\n"));
+}

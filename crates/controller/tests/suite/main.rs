@@ -1,0 +1,8 @@
+//! Tests of a controller in this process, through its port.
+
+mod access;
+mod common;
+mod gate;
+mod operations;
+mod runs;
+mod walk;
