@@ -32,8 +32,6 @@ fn publish(draft: &Path, out: &Path) -> std::io::Result<()> {
     if fs::metadata(draft.with_file_name("backup-wal")).is_ok_and(|log| log.len() > 0) {
         return Err(std::io::Error::other("it could not be completed: check the free space"));
     }
-    #[cfg(unix)]
-    fs::set_permissions(draft, std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
     File::open(draft)?.sync_all()?;
     fs::rename(draft, out)
 }

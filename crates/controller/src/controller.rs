@@ -21,6 +21,7 @@ pub struct Controller {
     admin_token: String,
     admin_token_file: Option<PathBuf>,
     sign_in_code: String,
+    router: axum::Router,
     tasks: JoinSet<()>,
     stop: DropGuard,
 }
@@ -66,7 +67,7 @@ impl Controller {
             Access::new(service.clone(), &config, local.port(), &sign_in_code, &admin_token);
         let router = routes::all(service.clone(), access);
         let mut tasks = JoinSet::new();
-        tasks.spawn(listener::serve(listener, acceptor, router, stop.clone()));
+        tasks.spawn(listener::serve(listener, acceptor, router.clone(), stop.clone()));
         service.spawn_chores(&config, &mut tasks);
         Ok(Self {
             service,
@@ -75,6 +76,7 @@ impl Controller {
             admin_token,
             admin_token_file,
             sign_in_code,
+            router,
             tasks,
             stop: stop.drop_guard(),
         })
@@ -115,6 +117,12 @@ impl Controller {
 
     pub fn service(&self) -> &Service {
         &self.service
+    }
+
+    /// For tests that must know every route.
+    #[doc(hidden)]
+    pub fn router(&self) -> &axum::Router {
+        &self.router
     }
 
     /// Runs that have not ended go on when a controller next starts on the database.

@@ -81,3 +81,19 @@ fn acceptor(certificates: &[u8], key: &[u8]) -> Result<TlsAcceptor, String> {
     config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
     Ok(Arc::new(config).into())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn beyond_loopback_only_a_flag_turns_tls_off() {
+        let has_tls = |listen: &str, tls| {
+            let config = Config { listen: listen.parse().unwrap(), tls, ..Config::temporary() };
+            identity(&config, "bench").unwrap().is_some()
+        };
+        assert!(has_tls("0.0.0.0:1", Tls::Auto) && has_tls("[::]:1", Tls::Auto));
+        assert!(!has_tls("127.0.0.1:1", Tls::Auto) && !has_tls("[::1]:1", Tls::Auto));
+        assert!(!has_tls("0.0.0.0:1", Tls::Off));
+    }
+}

@@ -249,6 +249,11 @@ async fn lock_file(location: &Location, database: &Path) -> Result<File> {
             Err(TryLockError::Error(error)) => return Err(location.unusable(error)),
         }
     }
+    // SQLite would let anyone read a file that it made. Its logs take the file's permissions.
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    let _ = options.write(true).create_new(true).open(database);
     // The pool would report a file that is no database as a time-out.
     let mut connection = location.connect("rwc").await?;
     let checked = schema::version(&mut connection, location).await;

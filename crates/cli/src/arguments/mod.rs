@@ -10,7 +10,7 @@ mod sampling;
 mod selection;
 mod spec;
 
-pub use controller::ControllerArgs;
+pub use controller::{ControllerArgs, StoreArgs};
 pub use host::SetupArgs;
 pub use matching::MatchingArgs;
 pub use selection::{HostArgs, TagArgs};

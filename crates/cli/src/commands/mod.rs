@@ -2,6 +2,7 @@
 
 mod agent;
 mod audit;
+mod backup;
 mod compare;
 mod completions;
 mod export;
@@ -48,6 +49,10 @@ pub enum Command {
     Tokens(tokens::Args),
     /// List who launched, cancelled, deleted or granted what
     Audit(audit::Args),
+    /// Write a controller's database to a file, even while it runs
+    Backup(backup::Args),
+    /// Fill a new database, SQLite or Postgres, from a backup
+    Restore(backup::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),
 }
@@ -69,6 +74,8 @@ impl Command {
             Self::Hosts(args) => hosts::execute(args).await,
             Self::Tokens(args) => tokens::execute(args).await,
             Self::Audit(args) => audit::execute(args).await,
+            Self::Backup(args) => backup::backup(args).await,
+            Self::Restore(args) => backup::restore(args).await,
             Self::Completions(args) => completions::execute(&args),
         }
     }

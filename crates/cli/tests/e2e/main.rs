@@ -1,5 +1,6 @@
 //! End-to-end tests of the binary. They share one test program, since each costs a link.
 
+mod api;
 #[path = "../common/mod.rs"]
 mod common;
 mod controller;

@@ -22,9 +22,6 @@ pub use sign_in::routes as sign_in_routes;
 use crate::service::Error;
 use crate::{Config, Proxy, Service, now};
 
-/// Requests a second from one address, among those with no valid token.
-const STRANGERS_RATE: u32 = 100;
-
 #[derive(Clone)]
 pub struct Access(Arc<Shared>);
 
@@ -35,6 +32,7 @@ struct Shared {
     link: sign_in::Link,
     /// By token id, or by the name that the proxy gave.
     callers: rate::Limiter<String>,
+    /// Requests with no valid token, by address.
     strangers: rate::Limiter<IpAddr>,
 }
 
@@ -53,7 +51,7 @@ impl Access {
             service,
             proxy: config.proxy.clone(),
             callers: rate::Limiter::new(config.rate_limit),
-            strangers: rate::Limiter::new(STRANGERS_RATE.min(config.rate_limit)),
+            strangers: rate::Limiter::new(config.rate_limit),
         }))
     }
 

@@ -4,7 +4,7 @@ use fabricbench_analysis::gate::{self, Baseline, HISTORY_RUNS};
 use fabricbench_api::REPEAT_LABEL;
 use fabricbench_diagnosis::SEARCH_LABEL;
 use fabricbench_model::access::{Caller, Role};
-use fabricbench_model::listing::{RunFilter, RunSummary, Standing};
+use fabricbench_model::listing::{RunFilter, RunSummary};
 use fabricbench_model::{OriginKind, Run, RunId, RunInfo};
 use fabricbench_store::Detail;
 
@@ -59,7 +59,7 @@ impl Service {
         }
         for earlier in self.earlier_runs(candidate, left_out).await? {
             let run = load(&earlier.info.id).await?;
-            past.history.extend(run.map(|run| (run, standing(&earlier))));
+            past.history.extend(run.map(|run| (run, earlier.standing.into())));
         }
         Ok(past)
     }
@@ -73,7 +73,7 @@ impl Service {
             ..RunFilter::default()
         };
         let enters = |past: &RunSummary| {
-            gate::may_enter(&candidate.info, &past.info, standing(past))
+            gate::may_enter(&candidate.info, &past.info, past.standing.into())
                 && suits(past, candidate)
                 && stands_alone(&past.info)
                 && !left_out.contains(&past.info.id)
@@ -129,12 +129,4 @@ fn suits(past: &RunSummary, candidate: &RunSummary) -> bool {
         && past.info.tags.cluster == candidate.info.tags.cluster
         && simulated(past) == simulated(candidate)
         && past.benchmarks.iter().any(|name| candidate.benchmarks.contains(name))
-}
-
-fn standing(run: &RunSummary) -> gate::Standing {
-    match run.standing {
-        None => gate::Standing::Clear,
-        Some(Standing::Regressed) => gate::Standing::Regressed,
-        Some(Standing::Accepted) => gate::Standing::Accepted,
-    }
 }
