@@ -37,7 +37,11 @@ fn publish(draft: &Path, out: &Path) -> std::io::Result<()> {
 }
 
 /// Fills a database that no controller is using, and that holds no run or host, from a backup.
-pub async fn restore(file: &Path, data: &Path, database: Option<&str>) -> Result<Copied, StartError> {
+pub async fn restore(
+    file: &Path,
+    data: &Path,
+    database: Option<&str>,
+) -> Result<Copied, StartError> {
     File::open(file).map_err(|error| file_error(file, error))?;
     if database.is_none() {
         data::create_folder(data)?;

@@ -18,8 +18,8 @@ pub mod service;
 mod tls;
 
 pub use backup::{backup, restore};
-pub use fabricbench_store::Copied;
 pub use config::{Config, DEFAULT_RATE_LIMIT, Proxy, StartError, Tls};
 pub use controller::Controller;
 pub(crate) use engine::now;
+pub use fabricbench_store::Copied;
 pub use service::Service;

@@ -63,7 +63,8 @@ impl Bare {
             Location::Sqlite(path) => {
                 let options = SqliteConnectOptions::new().filename(path);
                 let options = options.synchronous(SqliteSynchronous::Full);
-                let options = options.pragma("wal_autocheckpoint", "8000").pragma("cache_size", "-16000");
+                let options =
+                    options.pragma("wal_autocheckpoint", "8000").pragma("cache_size", "-16000");
                 Ok(Self::Sqlite(SqliteConnection::connect_with(&options).await?))
             }
             Location::Memory => Err("give a Postgres URL, or nothing for SQLite".into()),
@@ -99,7 +100,10 @@ fn sweep() -> Vec<(u32, Measurement)> {
         one.set_bandwidth_from_size();
         (host * GPUS * SIZES + step, one)
     };
-    (0..GPUS * SIZES).flat_map(|step| (0..HOSTS).map(move |host| (step, host))).map(result).collect()
+    (0..GPUS * SIZES)
+        .flat_map(|step| (0..HOSTS).map(move |host| (step, host)))
+        .map(result)
+        .collect()
 }
 
 fn bare_row((index, one): &(u32, Measurement)) -> BareRow {
@@ -110,7 +114,8 @@ fn bare_row((index, one): &(u32, Measurement)) -> BareRow {
 async fn store_run(store: &Store, sweep: &[(u32, Measurement)]) -> Result<()> {
     let id = RunId(format!("{:x}", rand::random::<u64>()));
     let mut run = Run::new(RunInfo::new(id.clone(), RunState::Running, Origin::native(true)));
-    run.hosts = (0..HOSTS).map(|host| RunHost { name: host_name(host), ..RunHost::default() }).collect();
+    run.hosts =
+        (0..HOSTS).map(|host| RunHost { name: host_name(host), ..RunHost::default() }).collect();
     let mut tx = store.write().await?;
     tx.create_run(&run, Timestamp(0)).await?;
     tx.commit().await?;
@@ -143,7 +148,8 @@ async fn main() -> Result<()> {
         }
     }
     let (store, sweep) = (Store::open(&location).await?, sweep());
-    let (mut bare, rows) = (Bare::open(&location).await?, sweep.iter().map(bare_row).collect::<Vec<_>>());
+    let (mut bare, rows) =
+        (Bare::open(&location).await?, sweep.iter().map(bare_row).collect::<Vec<_>>());
     println!("{location}: {} results a round, with {SAMPLES} samples each", sweep.len());
     println!("round  results/s  bare rows/s  ratio");
     let mut ratios = Vec::new();

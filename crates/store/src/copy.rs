@@ -68,7 +68,8 @@ async fn fill(
     reader: &mut AnyConnection,
 ) -> Result<Copied> {
     let mut tx = store.write().await?;
-    let used = Sql::new("SELECT 1 WHERE EXISTS (SELECT 1 FROM runs) OR EXISTS (SELECT 1 FROM hosts)");
+    let used =
+        Sql::new("SELECT 1 WHERE EXISTS (SELECT 1 FROM runs) OR EXISTS (SELECT 1 FROM hosts)");
     if tx.optional::<(i64,)>(used).await?.is_some()
         || schema::version(tx.connection(), target).await? != version
     {

@@ -51,7 +51,9 @@ impl From<sqlx::Error> for Error {
 fn passes(code: &str) -> bool {
     if code.len() == 5 {
         // Postgres: connection, rollback, resources, state, operator, system, and a read-only standby.
-        return ["08", "40", "53", "55", "57", "58", "25006"].iter().any(|class| code.starts_with(class));
+        return ["08", "40", "53", "55", "57", "58", "25006"]
+            .iter()
+            .any(|class| code.starts_with(class));
     }
     // SQLite: busy, locked, no memory, read-only, I/O, full, cannot open.
     code.parse::<u32>().is_ok_and(|code| matches!(code & 0xff, 5..=8 | 10 | 13 | 14))

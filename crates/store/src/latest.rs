@@ -74,7 +74,14 @@ impl Store {
         let latest = |(case, placement, cluster, at, rate): Row| {
             let (benchmark, case) = cases.get(case)?.clone();
             let placement = placements.get(placement)?.clone();
-            Ok(Latest { benchmark, case, placement, cluster, at: Timestamp(at), bandwidth: Bandwidth(rate) })
+            Ok(Latest {
+                benchmark,
+                case,
+                placement,
+                cluster,
+                at: Timestamp(at),
+                bandwidth: Bandwidth(rate),
+            })
         };
         rows.into_iter().map(latest).collect()
     }

@@ -5,8 +5,8 @@
 
 mod access;
 mod connect;
-pub mod dashboard;
 mod copy;
+pub mod dashboard;
 mod dictionary;
 mod error;
 mod hosts;
@@ -32,13 +32,13 @@ use sqlx::AnyPool;
 use tokio::sync::broadcast;
 
 pub use connect::Location;
+pub use copy::{Copied, copy};
 pub use error::{Error, Result};
 pub use hosts::HostRecord;
+pub use latest::Latest;
 pub use measurements::Detail;
 pub use receipts::Receipt;
 pub use resume::Unfinished;
-pub use copy::{Copied, copy};
-pub use latest::Latest;
 pub use selection::CaseSet;
 pub use tx::Tx;
 

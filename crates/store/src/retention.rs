@@ -34,16 +34,26 @@ impl Store {
 
 impl Tx {
     /// Returns the index to go on from.
-    async fn thin_from(&mut self, run: i64, first: i64, had_samples: &mut bool) -> Result<Option<i64>> {
-        let rows = Sql::new("SELECT idx, parts FROM measurements WHERE run = $1 AND idx >= $2 ORDER BY idx LIMIT $3");
-        let rows: Vec<(i64, Option<String>)> = self.all(rows.bind(run).bind(first).bind(ROWS_AT_ONCE)).await?;
+    async fn thin_from(
+        &mut self,
+        run: i64,
+        first: i64,
+        had_samples: &mut bool,
+    ) -> Result<Option<i64>> {
+        let rows = Sql::new(
+            "SELECT idx, parts FROM measurements WHERE run = $1 AND idx >= $2 ORDER BY idx LIMIT $3",
+        );
+        let rows: Vec<(i64, Option<String>)> =
+            self.all(rows.bind(run).bind(first).bind(ROWS_AT_ONCE)).await?;
         let Some(&(last, _)) = rows.last() else { return Ok(None) };
         for (index, parts) in rows {
             let mut parts: Vec<Part> = serde_json::from_str(parts.as_deref().unwrap_or("[]"))?;
             if parts.iter().any(|part| !part.samples_us.is_empty()) {
                 parts.iter_mut().for_each(|part| part.samples_us.clear());
-                let sql = Sql::new("UPDATE measurements SET parts = $1 WHERE run = $2 AND idx = $3");
-                *had_samples |= self.execute(sql.bind(json(&parts)?).bind(run).bind(index)).await? > 0;
+                let sql =
+                    Sql::new("UPDATE measurements SET parts = $1 WHERE run = $2 AND idx = $3");
+                *had_samples |=
+                    self.execute(sql.bind(json(&parts)?).bind(run).bind(index)).await? > 0;
             }
         }
         let sql = Sql::new(
@@ -58,6 +68,8 @@ impl Tx {
         let (head, mut info) = self.info(id).await?;
         info.caveats.extend(had_samples.then(|| CAVEAT.to_owned()));
         self.put_info(head, &info).await?;
-        self.execute(Sql::new("UPDATE runs SET thinned = 1 WHERE seq = $1").bind(head.seq)).await.map(drop)
+        self.execute(Sql::new("UPDATE runs SET thinned = 1 WHERE seq = $1").bind(head.seq))
+            .await
+            .map(drop)
     }
 }

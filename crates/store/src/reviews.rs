@@ -24,7 +24,8 @@ impl Tx {
         let count = count.bind(findings.len() as i64).bind(head.seq);
         let (cluster,): (Option<String>,) = self.optional(count).await?.unwrap_or_default();
         let hosts = Sql::new("SELECT name, cluster FROM run_hosts WHERE run = $1").bind(head.seq);
-        let clusters: BTreeMap<String, Option<String>> = self.all(hosts).await?.into_iter().collect();
+        let clusters: BTreeMap<String, Option<String>> =
+            self.all(hosts).await?.into_iter().collect();
         let mut rows = Vec::new();
         for (index, finding) in (0u32..).zip(findings) {
             let host = finding.host.as_ref().or(finding.hosts.first());
@@ -44,7 +45,11 @@ impl Tx {
     }
 
     /// Replaces the gate's report on a run.
-    pub async fn set_gate_report(&mut self, id: &RunId, report: &(impl Serialize + Sync)) -> Result<()> {
+    pub async fn set_gate_report(
+        &mut self,
+        id: &RunId,
+        report: &(impl Serialize + Sync),
+    ) -> Result<()> {
         let head = self.head(id).await?;
         self.put_document(head, GATE, report).await
     }

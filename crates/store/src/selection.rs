@@ -12,7 +12,11 @@ use crate::{Detail, Result, Store};
 pub struct CaseSet(Vec<i64>);
 
 impl Store {
-    pub async fn find_cases(&self, benchmark: &str, wanted: impl Fn(&Case) -> bool) -> Result<CaseSet> {
+    pub async fn find_cases(
+        &self,
+        benchmark: &str,
+        wanted: impl Fn(&Case) -> bool,
+    ) -> Result<CaseSet> {
         let sql = Sql::new("SELECT id, body FROM cases WHERE benchmark = $1").bind(key(benchmark));
         let mut ids = Vec::new();
         for (id, body) in sql.all::<(i64, String)>(self.reader()).await? {
@@ -22,7 +26,12 @@ impl Store {
     }
 
     /// The figures of these cases in a run, on one host or on all.
-    pub async fn figures(&self, id: &RunId, cases: &CaseSet, host: Option<&str>) -> Result<Vec<Measurement>> {
+    pub async fn figures(
+        &self,
+        id: &RunId,
+        cases: &CaseSet,
+        host: Option<&str>,
+    ) -> Result<Vec<Measurement>> {
         let on_host = "AND EXISTS (SELECT 1 FROM placement_hosts p
                        WHERE p.host = ? AND p.placement_id = m.placement_id)";
         let sql = Sql::new(Detail::Figures.select())
@@ -39,9 +48,11 @@ impl Store {
             "SELECT curve_id, size_bytes, id FROM cases
              WHERE id IN (SELECT case_id FROM measurements WHERE run = $1 AND outcome = 'ok')",
         );
-        let mut cases: Vec<(i64, Option<i64>, i64)> = cases.bind(row.seq).all(self.reader()).await?;
+        let mut cases: Vec<(i64, Option<i64>, i64)> =
+            cases.bind(row.seq).all(self.reader()).await?;
         cases.sort_unstable();
-        let largest: HashMap<i64, i64> = cases.into_iter().map(|(curve, _, id)| (curve, id)).collect();
+        let largest: HashMap<i64, i64> =
+            cases.into_iter().map(|(curve, _, id)| (curve, id)).collect();
         let sql = Sql::new(detail.select())
             .and_bind("WHERE m.run = ? AND (m.outcome = 'wrong-data' OR m.case_id", row.seq)
             .among(&largest.into_values().collect::<Vec<_>>())

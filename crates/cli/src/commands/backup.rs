@@ -34,7 +34,8 @@ pub async fn restore(args: Args) -> anyhow::Result<Verdict> {
 }
 
 fn report(verb: &str, copied: Copied, args: &Args) -> anyhow::Result<Verdict> {
-    let counts = [(copied.runs, "run"), (copied.measurements, "measurement"), (copied.hosts, "host")];
+    let counts =
+        [(copied.runs, "run"), (copied.measurements, "measurement"), (copied.hosts, "host")];
     let [runs, measurements, hosts] = counts.map(|(count, noun)| counted(count as usize, noun));
     terminal::answer(args.json, &copied, &format!("{verb} {runs}, {measurements} and {hosts}.\n"))?;
     Ok(Verdict::Pass)

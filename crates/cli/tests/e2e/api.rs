@@ -56,7 +56,8 @@ async fn a_launch_that_is_repeated_and_a_schedule_that_is_due_each_make_one_run(
     let controller = Controller::start(Config::temporary()).await.unwrap();
     let (service, data) = (controller.service(), folder());
     let mut agent = fabricbench(&format!("agent --controller {} --data", controller.url()));
-    let _agent = Process::spawn(agent.arg(data.path()).env("FABRICBENCH_TOKEN", controller.admin_token()));
+    let _agent =
+        Process::spawn(agent.arg(data.path()).env("FABRICBENCH_TOKEN", controller.admin_token()));
     let joined = async {
         while service.engine().hosts().is_empty() {
             tokio::time::sleep(std::time::Duration::from_millis(20)).await;
@@ -65,8 +66,11 @@ async fn a_launch_that_is_repeated_and_a_schedule_that_is_due_each_make_one_run(
     tokio::time::timeout(PATIENCE, joined).await.unwrap();
 
     let caller = Caller { name: "ci".into(), role: Role::Runner };
-    let spec = json!({ "benchmarks": ["host-copy"], "sizes": ["64KiB"], "sampling": { "samples": 3 } });
-    let launch = || service.launch(&caller, serde_json::from_value(json!({ "spec": spec })).unwrap(), Some("k"));
+    let spec =
+        json!({ "benchmarks": ["host-copy"], "sizes": ["64KiB"], "sampling": { "samples": 3 } });
+    let launch = || {
+        service.launch(&caller, serde_json::from_value(json!({ "spec": spec })).unwrap(), Some("k"))
+    };
     let (first, second) = tokio::join!(launch(), launch());
     assert_eq!(first.unwrap().info.id, second.unwrap().info.id);
 
@@ -77,7 +81,10 @@ async fn a_launch_that_is_repeated_and_a_schedule_that_is_due_each_make_one_run(
     }
     let id = service.store().sweep("often").await.unwrap().last_run.unwrap();
     let run = service.status(&id, PATIENCE).await.unwrap().summary;
-    assert_eq!((run.verdict, run.info.tags.labels["sweep"].as_str()), (Some(Verdict::Pass), "often"));
+    assert_eq!(
+        (run.verdict, run.info.tags.labels["sweep"].as_str()),
+        (Some(Verdict::Pass), "often")
+    );
     assert_eq!(service.store().runs(&Default::default(), None, 9).await.unwrap().items.len(), 2);
 }
 
@@ -89,7 +96,8 @@ fn a_backup_of_a_running_controller_restores_elsewhere() {
         (ended.code == Some(0)).then(|| ended.run())
     });
     let backup = files.path().join("monday.db");
-    let with = |command, data: &Path| fabricbench(command).arg(&backup).arg("--data").arg(data).finish();
+    let with =
+        |command, data: &Path| fabricbench(command).arg(&backup).arg("--data").arg(data).finish();
     with("backup", &files.path().join("typo")).exits(2).warns("typo");
     with("backup", controller.data.path()).exits(0).prints("1 run, 1 measurement and 1 host");
     with("backup", controller.data.path()).exits(2).warns("it exists");

@@ -64,7 +64,11 @@ struct CompareQuery {
 /// Compare runs, case by case.
 #[utoipa::path(get, path = "/compare", tag = "analysis", params(CompareQuery),
     responses((status = OK, description = "The worst first", body = Comparison)))]
-async fn compare(_: Viewer, State(service): State<Service>, Query(query): Query<CompareQuery>) -> Result<Response> {
+async fn compare(
+    _: Viewer,
+    State(service): State<Service>,
+    Query(query): Query<CompareQuery>,
+) -> Result<Response> {
     let ids: Vec<RunId> = query.runs.split(',').map(RunId::from).collect();
     let across = query.across.iter().flat_map(|names| names.split(',')).map(str::to_owned);
     let comparison = service.compare(&ids, across.collect()).await?;
@@ -72,7 +76,9 @@ async fn compare(_: Viewer, State(service): State<Service>, Query(query): Query<
         ReportFormat::Json => Json(comparison).into_response(),
         ReportFormat::Text => render::comparison_text(&comparison).into_response(),
         ReportFormat::Markdown => markdown(render::comparison_markdown(&comparison)),
-        ReportFormat::Junit => return Err(Error::bad_field("format", "only the gate writes JUnit XML")),
+        ReportFormat::Junit => {
+            return Err(Error::bad_field("format", "only the gate writes JUnit XML"));
+        }
     })
 }
 
@@ -99,7 +105,9 @@ async fn gate(
         ReportFormat::Json => Json(&report).into_response(),
         ReportFormat::Text => render::gate_text(&report).into_response(),
         ReportFormat::Markdown => markdown(render::gate_markdown(&report)),
-        ReportFormat::Junit => ([(CONTENT_TYPE, "application/xml")], render::gate_junit(&report)).into_response(),
+        ReportFormat::Junit => {
+            ([(CONTENT_TYPE, "application/xml")], render::gate_junit(&report)).into_response()
+        }
     };
     Ok(([(VERDICT_HEADER, report.verdict.as_str())], body).into_response())
 }
@@ -108,7 +116,11 @@ async fn gate(
 #[utoipa::path(get, path = "/history", tag = "analysis",
     params(HistoryQuery, ("case" = Option<Vec<String>>, Query, description = "`KEY=VALUE`")),
     responses((status = OK, description = "One for each cluster and case", body = Vec<Series>)))]
-async fn history(_: Viewer, State(service): State<Service>, parts: Parts) -> Result<Json<Vec<Series>>> {
+async fn history(
+    _: Viewer,
+    State(service): State<Service>,
+    parts: Parts,
+) -> Result<Json<Vec<Series>>> {
     let (query, case) = read_query(&parts, Some("case"))?;
     let query = HistoryQuery { case, ..query };
     service.history(&query, page_size(query.limit)).await.map(Json)
@@ -117,34 +129,53 @@ async fn history(_: Viewer, State(service): State<Service>, parts: Parts) -> Res
 /// List the faulty parts that diagnosis names in a run that has ended.
 #[utoipa::path(get, path = "/runs/{id}/findings", tag = "analysis", params(RunPath),
     responses((status = OK, description = "The findings", body = Vec<Finding>)))]
-async fn get_findings(_: Viewer, State(service): State<Service>, id: Segment) -> Result<Json<Vec<Finding>>> {
+async fn get_findings(
+    _: Viewer,
+    State(service): State<Service>,
+    id: Segment,
+) -> Result<Json<Vec<Finding>>> {
     service.findings(&id.run()).await.map(Json)
 }
 
 /// Accept a run's level as the new normal, from which later baselines start.
 #[utoipa::path(post, path = "/runs/{id}/accept", tag = "analysis", params(RunPath),
     responses((status = OK, description = "The accepted run", body = RunSummary)))]
-async fn accept(Runner(caller): Runner, State(service): State<Service>, id: Segment) -> Result<Json<RunSummary>> {
+async fn accept(
+    Runner(caller): Runner,
+    State(service): State<Service>,
+    id: Segment,
+) -> Result<Json<RunSummary>> {
     service.accept(&caller, &id.run()).await.map(Json)
 }
 
 /// List the runs that are pinned as baselines.
 #[utoipa::path(get, path = "/baselines", tag = "analysis",
     responses((status = OK, description = "The latest pin first", body = Vec<RunSummary>)))]
-async fn list_baselines(_: Viewer, State(service): State<Service>) -> Result<Json<Vec<RunSummary>>> {
+async fn list_baselines(
+    _: Viewer,
+    State(service): State<Service>,
+) -> Result<Json<Vec<RunSummary>>> {
     Ok(Json(service.store().baselines().await?))
 }
 
 /// Pin a run as the baseline of its cluster for its benchmarks.
 #[utoipa::path(put, path = "/baselines/{id}", tag = "analysis", params(RunPath),
     responses((status = OK, description = "The pinned run", body = RunSummary)))]
-async fn pin_baseline(Runner(caller): Runner, State(service): State<Service>, id: Segment) -> Result<Json<RunSummary>> {
+async fn pin_baseline(
+    Runner(caller): Runner,
+    State(service): State<Service>,
+    id: Segment,
+) -> Result<Json<RunSummary>> {
     service.pin_baseline(&caller, &id.run()).await.map(Json)
 }
 
 /// Unpin a run.
 #[utoipa::path(delete, path = "/baselines/{id}", tag = "analysis", params(RunPath),
     responses((status = NO_CONTENT, description = "It is no longer pinned")))]
-async fn unpin_baseline(Runner(caller): Runner, State(service): State<Service>, id: Segment) -> Result<StatusCode> {
+async fn unpin_baseline(
+    Runner(caller): Runner,
+    State(service): State<Service>,
+    id: Segment,
+) -> Result<StatusCode> {
     service.unpin_baseline(&caller, &id.run()).await.map(|()| StatusCode::NO_CONTENT)
 }

@@ -13,9 +13,9 @@ mod sweeps;
 
 use axum::Router;
 use axum::extract::{OriginalUri, State};
-use axum::response::IntoResponse;
 use axum::http::Method;
 use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
 use axum::routing::{any, get};
 use fabricbench_api::{ErrorCode, ErrorDocument};
 use utoipa::OpenApi;
@@ -36,8 +36,11 @@ use crate::service::Error;
 struct Description;
 
 pub fn router(service: Service) -> Router {
-    let routes =
-        runs::routes().merge(imports::routes()).merge(analyses::routes()).merge(sweeps::routes()).merge(admin::routes());
+    let routes = runs::routes()
+        .merge(imports::routes())
+        .merge(analyses::routes())
+        .merge(sweeps::routes())
+        .merge(admin::routes());
     let (router, description) = OpenApiRouter::with_openapi(Description::openapi())
         .nest("/api/v1", routes)
         .split_for_parts();

@@ -65,11 +65,22 @@ impl Service {
     }
 
     /// The newest first.
-    async fn earlier_runs(&self, candidate: &RunSummary, left_out: &[RunId]) -> Result<Vec<RunSummary>> {
+    async fn earlier_runs(
+        &self,
+        candidate: &RunSummary,
+        left_out: &[RunId],
+    ) -> Result<Vec<RunSummary>> {
         let filter = RunFilter {
             cluster: candidate.info.tags.cluster.clone(),
-            benchmark: candidate.benchmarks.first().cloned().filter(|_| candidate.benchmarks.len() == 1),
-            until: candidate.info.started_at.map(|start| start + std::time::Duration::from_millis(1)),
+            benchmark: candidate
+                .benchmarks
+                .first()
+                .cloned()
+                .filter(|_| candidate.benchmarks.len() == 1),
+            until: candidate
+                .info
+                .started_at
+                .map(|start| start + std::time::Duration::from_millis(1)),
             ..RunFilter::default()
         };
         let enters = |past: &RunSummary| {

@@ -22,7 +22,8 @@ impl Service {
         let runs = self.load(ids, Detail::Everything).await?;
         let matching = Matching { across, catalog: self.catalog() };
         let compare = move || {
-            let sides: Vec<Side> = runs.iter().map(|run| Side::run(run.info.id.as_str(), run)).collect();
+            let sides: Vec<Side> =
+                runs.iter().map(|run| Side::run(run.info.id.as_str(), run)).collect();
             fabricbench_analysis::compare(&sides, &matching)
         };
         Ok(blocking(compare).await??)
@@ -64,8 +65,15 @@ impl Service {
         };
         let matching = Matching { across, catalog: self.catalog() };
         let judge = move || {
-            let baseline = if named.is_empty() { past.baseline(&run) } else { Baseline::named(&named) };
-            gate::confirm(&run, &repeated.iter().collect::<Vec<_>>(), &baseline, &options, &matching)
+            let baseline =
+                if named.is_empty() { past.baseline(&run) } else { Baseline::named(&named) };
+            gate::confirm(
+                &run,
+                &repeated.iter().collect::<Vec<_>>(),
+                &baseline,
+                &options,
+                &matching,
+            )
         };
         Ok(blocking(judge).await??)
     }
@@ -87,7 +95,12 @@ impl Service {
 }
 
 /// Stores the worst of a report, and the standing that follows. Returns whether that changed.
-pub(super) async fn record(tx: &mut Tx, id: &RunId, repeats: &[RunId], report: &GateReport) -> Result<bool> {
+pub(super) async fn record(
+    tx: &mut Tx,
+    id: &RunId,
+    repeats: &[RunId],
+    report: &GateReport,
+) -> Result<bool> {
     let mut brief = report.clone();
     brief.cases.retain(|case| case.status.verdict() != Verdict::Pass);
     brief.cases.truncate(KEPT_IN_REPORT);

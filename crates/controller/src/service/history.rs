@@ -20,17 +20,28 @@ type Key = (Option<String>, bool, Case);
 impl Service {
     pub async fn history(&self, query: &HistoryQuery, runs: u32) -> Result<Vec<Series>> {
         let HistoryQuery { benchmark, cluster, host, since, until, .. } = query.clone();
-        let cases = self.store().find_cases(&benchmark, |case| has_values(case, &query.case)).await?;
-        let filter = RunFilter { benchmark: Some(benchmark), cluster, host, since, until, ..RunFilter::default() };
+        let cases =
+            self.store().find_cases(&benchmark, |case| has_values(case, &query.case)).await?;
+        let filter = RunFilter {
+            benchmark: Some(benchmark),
+            cluster,
+            host,
+            since,
+            until,
+            ..RunFilter::default()
+        };
         let _job = self.heavy_job().await?;
         let mut all = BTreeMap::new();
         for run in self.store().runs(&filter, None, runs).await?.items.iter().rev() {
             let figures = self.store().figures(&run.info.id, &cases, query.host.as_deref()).await?;
             add_run(&mut all, run, &figures);
             if all.len() > MOST_SERIES {
-                return Err(Error::bad_field("case", format!(
-                    "more than {MOST_SERIES} cases match: narrow them, as with case=size_bytes=1GiB"
-                )));
+                return Err(Error::bad_field(
+                    "case",
+                    format!(
+                        "more than {MOST_SERIES} cases match: narrow them, as with case=size_bytes=1GiB"
+                    ),
+                ));
             }
         }
         let mut all: Vec<Series> = all.into_values().filter(|one| !one.points.is_empty()).collect();
@@ -44,7 +55,10 @@ impl Service {
         let mut trend = trend(&series.points.iter().map(|point| point.median).collect::<Vec<_>>());
         for shift in &mut trend.shifts {
             let before = self.facts(&series.points[shift.index - 1].run, series, host).await?;
-            shift.explain(&before, &self.facts(&series.points[shift.index].run, series, host).await?);
+            shift.explain(
+                &before,
+                &self.facts(&series.points[shift.index].run, series, host).await?,
+            );
         }
         series.trend = trend;
         Ok(())
@@ -57,7 +71,11 @@ impl Service {
         facts.add_run(&run);
         let hosts = run.hosts.iter().filter(|one| host.is_none_or(|name| one.name == name));
         hosts.filter_map(|one| one.inventory.as_ref()).for_each(|one| facts.add_inventory(one));
-        self.store().figures(id, &case, host).await?.iter().for_each(|one| facts.add_measurement(one));
+        self.store()
+            .figures(id, &case, host)
+            .await?
+            .iter()
+            .for_each(|one| facts.add_measurement(one));
         Ok(facts)
     }
 }
@@ -65,7 +83,8 @@ impl Service {
 /// A number may be written as a size, such as `1GiB`.
 fn has_values(case: &Case, wanted: &Labels) -> bool {
     let is = |value: &Value, text: &str| {
-        value.to_string() == text || text.parse().is_ok_and(|size: Bytes| value.as_u64() == Some(size.0))
+        value.to_string() == text
+            || text.parse().is_ok_and(|size: Bytes| value.as_u64() == Some(size.0))
     };
     wanted.iter().all(|(key, text)| case.get(key).is_some_and(|value| is(value, text)))
 }
@@ -75,30 +94,34 @@ fn add_run(all: &mut BTreeMap<Key, Series>, run: &RunSummary, figures: &[Measure
     for one in figures {
         by_case.entry(&one.case).or_default().push(one);
     }
-    let (cluster, simulated) = (&run.info.tags.cluster, run.info.origin.kind == OriginKind::Simulated);
+    let (cluster, simulated) =
+        (&run.info.tags.cluster, run.info.origin.kind == OriginKind::Simulated);
     for (case, ones) in by_case {
         let metric = Metric::shared_by(ones.iter().copied());
-        let series = all.entry((cluster.clone(), simulated, case.clone())).or_insert_with(|| Series {
-            benchmark: ones[0].benchmark.clone(),
-            case: case.clone(),
-            cluster: cluster.clone(),
-            simulated,
-            metric,
-            points: Vec::new(),
-            trend: Default::default(),
-        });
+        let series =
+            all.entry((cluster.clone(), simulated, case.clone())).or_insert_with(|| Series {
+                benchmark: ones[0].benchmark.clone(),
+                case: case.clone(),
+                cluster: cluster.clone(),
+                simulated,
+                metric,
+                points: Vec::new(),
+                trend: Default::default(),
+            });
         if series.points.is_empty() {
             series.metric = metric;
         }
         let values: Vec<f64> = ones.iter().filter_map(|one| series.metric.of(one)).collect();
-        series.points.extend(Spread::of(values.iter().copied()).map(|Spread { median, min, max }| HistoryPoint {
-            run: run.info.id.clone(),
-            at: run.info.started_at.unwrap_or_default(),
-            standing: run.standing,
-            count: values.len(),
-            median,
-            min,
-            max,
-        }));
+        series.points.extend(Spread::of(values.iter().copied()).map(
+            |Spread { median, min, max }| HistoryPoint {
+                run: run.info.id.clone(),
+                at: run.info.started_at.unwrap_or_default(),
+                standing: run.standing,
+                count: values.len(),
+                median,
+                min,
+                max,
+            },
+        ));
     }
 }

@@ -69,7 +69,16 @@ impl Service {
     ) -> Self {
         let (launching, heavy_jobs) = (Mutex::new(()), Semaphore::new(HEAVY_JOBS));
         let (reviewer, webhook) = (config.review.then(Mutex::default), config.webhook.clone());
-        Self(Arc::new(Shared { store, engine, address, launching, heavy_jobs, reviewer, webhook, stop }))
+        Self(Arc::new(Shared {
+            store,
+            engine,
+            address,
+            launching,
+            heavy_jobs,
+            reviewer,
+            webhook,
+            stop,
+        }))
     }
 
     pub fn store(&self) -> &Store {

@@ -58,7 +58,9 @@ impl Service {
     pub async fn findings(&self, id: &RunId) -> Result<Vec<Finding>> {
         self.await_reviews().await;
         if self.store().summary(id).await?.findings.is_none() {
-            return Err(Error::conflict(format!("run {id} has not been diagnosed yet: ask again later")));
+            return Err(Error::conflict(format!(
+                "run {id} has not been diagnosed yet: ask again later"
+            )));
         }
         Ok(self.store().findings(id).await?)
     }
@@ -136,7 +138,8 @@ impl Service {
             let context = Context { history, ..Context::default() };
             let findings = fabricbench_diagnosis::diagnose(&runs, &context).findings;
             let options = GateOptions::default();
-            let report = is_gated.then(|| gate::gate(&run, &past.baseline(&run), &options, &matching));
+            let report =
+                is_gated.then(|| gate::gate(&run, &past.baseline(&run), &options, &matching));
             let rounds = rounds.into_iter().map(|round| round.info.id).collect();
             Review { run, findings, report: report.and_then(Result::ok), rounds }
         })
@@ -152,9 +155,14 @@ impl Service {
 
     /// One round of a search cannot tell a host from its partner: they are diagnosed together.
     async fn earlier_rounds(&self, summary: &RunSummary) -> Result<Vec<Run>> {
-        let Some(search) = summary.info.tags.labels.get(SEARCH_LABEL) else { return Ok(Vec::new()) };
+        let Some(search) = summary.info.tags.labels.get(SEARCH_LABEL) else {
+            return Ok(Vec::new());
+        };
         let labels = [(SEARCH_LABEL.to_owned(), search.clone())].into();
-        let found = self.store().runs(&RunFilter { labels, ..RunFilter::default() }, None, MOST_ROUNDS).await?;
+        let found = self
+            .store()
+            .runs(&RunFilter { labels, ..RunFilter::default() }, None, MOST_ROUNDS)
+            .await?;
         let mut rounds = Vec::new();
         for round in found.items.iter().rev().filter(|round| round.findings.is_some()) {
             rounds.push(self.load_for_review(round).await?);
@@ -173,13 +181,18 @@ fn is_news(run: &RunSummary) -> bool {
 }
 
 /// The one thing that the webhook is told about a run.
-fn trouble(run: &RunSummary, regression: Option<String>, findings: &[Finding]) -> Option<(AlertKind, String)> {
+fn trouble(
+    run: &RunSummary,
+    regression: Option<String>,
+    findings: &[Finding],
+) -> Option<(AlertKind, String)> {
     let (wrong, failed) = (run.outcomes.wrong_data as usize, run.outcomes.failed as usize);
     let has_failed = matches!(run.info.state, RunState::Failed | RunState::Partial);
     if wrong > 0 {
         return Some((AlertKind::Failure, format!("{} gave wrong data", counted(wrong, "case"))));
     }
-    let failure = || run.info.reason.clone().unwrap_or(format!("{} failed", counted(failed, "case")));
+    let failure =
+        || run.info.reason.clone().unwrap_or(format!("{} failed", counted(failed, "case")));
     (regression.map(|summary| (AlertKind::Regression, summary)))
         .or_else(|| findings.first().map(|first| (AlertKind::Finding, first.summary.clone())))
         .or_else(|| has_failed.then(|| (AlertKind::Failure, failure())))

@@ -27,7 +27,9 @@ impl Service {
                 // The URL is often a secret.
                 match post(&webhook, &alert).await.map_err(reqwest::Error::without_url) {
                     Ok(()) => return,
-                    Err(error) => tracing::warn!(run = %alert.run.info.id, %error, "the webhook failed"),
+                    Err(error) => {
+                        tracing::warn!(run = %alert.run.info.id, %error, "the webhook failed")
+                    }
                 }
             }
         }));
@@ -38,8 +40,10 @@ impl Service {
         let mut findings = self.store().findings(id).await?;
         findings.truncate(MOST_FINDINGS);
         let url = format!("{}/runs/{id}", self.address().url);
-        let kind = if run.info.origin.kind == OriginKind::Simulated { "Simulated run" } else { "Run" };
-        let place = run.info.tags.cluster.iter().map(|name| format!(" on {name}")).collect::<String>();
+        let kind =
+            if run.info.origin.kind == OriginKind::Simulated { "Simulated run" } else { "Run" };
+        let place =
+            run.info.tags.cluster.iter().map(|name| format!(" on {name}")).collect::<String>();
         let text = format!("{kind} {id}{place}: {what} {url}");
         let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
         Ok(Alert { event, text, url, run, findings })

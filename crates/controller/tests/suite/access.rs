@@ -14,7 +14,8 @@ async fn sign_in(served: &Served, token: &str) -> Option<String> {
 #[tokio::test]
 async fn a_session_reads_but_cannot_post_to_the_api_and_ends_with_its_token() {
     let served = Served::start().await;
-    let with = |cookie: &str, method, path| status(served.stranger(method, path).header("cookie", cookie));
+    let with =
+        |cookie: &str, method, path| status(served.stranger(method, path).header("cookie", cookie));
     assert_eq!(sign_in(&served, "wrong").await, None);
     assert_eq!(sign_in(&served, &served.token(Role::Join).await).await, None);
 
@@ -36,14 +37,16 @@ async fn a_session_reads_but_cannot_post_to_the_api_and_ends_with_its_token() {
 #[tokio::test]
 async fn the_audit_log_says_who_did_what_and_no_secret_is_stored() {
     let data = tempfile::tempdir().unwrap();
-    let served = Served::with(Config { data: Some(data.path().into()), ..Config::temporary() }).await;
+    let served =
+        Served::with(Config { data: Some(data.path().into()), ..Config::temporary() }).await;
     let secret = served.token(Role::Runner).await;
     let runner = Client::new(served.controller.url(), &secret).unwrap();
     let id = runner.post_run(&run(0, 1.0)).await.unwrap().info.id;
     runner.delete_run(&id).await.unwrap_err();
     served.admin.delete_run(&id).await.unwrap();
     let log = served.admin.audit_log(None, 10).await.unwrap().items;
-    let log: Vec<_> = log.iter().map(|one| format!("{} {} {}", one.actor, one.action, one.subject)).collect();
+    let log: Vec<_> =
+        log.iter().map(|one| format!("{} {} {}", one.actor, one.action, one.subject)).collect();
     let expected = [format!("admin run.delete {id}"), format!("runner run.import {id}")];
     assert_eq!(log, [&expected[0], &expected[1], "admin token.create runner"]);
 
@@ -51,7 +54,11 @@ async fn the_audit_log_says_who_did_what_and_no_secret_is_stored() {
     served.controller.shutdown().await;
     let database = std::fs::read(data.path().join("fabricbench.db")).unwrap();
     let database = String::from_utf8_lossy(&database);
-    assert!(database.contains("run.delete") && !database.contains(&secret) && !database.contains(&first));
+    assert!(
+        database.contains("run.delete")
+            && !database.contains(&secret)
+            && !database.contains(&first)
+    );
 }
 
 #[tokio::test]
@@ -70,14 +77,18 @@ async fn caller_behind(proxy: &str, names: &[&str]) -> Option<Caller> {
     };
     let served = Served::with(Config { proxy: Some(proxy), ..Config::temporary() }).await;
     let request = served.stranger("GET", "/api/v1/me");
-    let request = names.iter().fold(request, |request, name| request.header("x-forwarded-user", *name));
+    let request =
+        names.iter().fold(request, |request, name| request.header("x-forwarded-user", *name));
     send(request).await.json().await.ok()
 }
 
 #[tokio::test]
 async fn only_the_named_proxy_can_say_who_is_asking() {
     for (name, role) in [("a", Role::Admin), ("r", Role::Runner), ("v", Role::Viewer)] {
-        assert_eq!(caller_behind("127.0.0.1", &[name]).await, Some(Caller { name: name.into(), role }));
+        assert_eq!(
+            caller_behind("127.0.0.1", &[name]).await,
+            Some(Caller { name: name.into(), role })
+        );
     }
     assert_eq!(caller_behind("127.0.0.2", &["a"]).await, None);
     assert_eq!(caller_behind("127.0.0.1", &["a", "v"]).await, None);
@@ -89,7 +100,8 @@ async fn one_callers_haste_limits_nobody_else() {
     let served = Served::with(Config { rate_limit: 1, ..Config::temporary() }).await;
     let viewer = served.token(Role::Viewer).await;
     for token in ["wrong", &viewer] {
-        let burst = (0..50).map(|_| status(served.stranger("GET", "/api/v1/me").bearer_auth(token)));
+        let burst =
+            (0..50).map(|_| status(served.stranger("GET", "/api/v1/me").bearer_auth(token)));
         let statuses = futures::future::join_all(burst).await;
         assert!(statuses.contains(&429) && statuses.iter().any(|status| *status != 429));
     }
@@ -100,12 +112,14 @@ async fn one_callers_haste_limits_nobody_else() {
 #[tokio::test]
 async fn its_own_certificate_and_first_token_outlast_a_restart() {
     let data = tempfile::tempdir().unwrap();
-    let config = Config { tls: Tls::SelfSigned, data: Some(data.path().into()), ..Config::temporary() };
+    let config =
+        Config { tls: Tls::SelfSigned, data: Some(data.path().into()), ..Config::temporary() };
     let first = Controller::start(config.clone()).await.unwrap();
     let (pin, token) = (first.pin().unwrap().to_owned(), first.admin_token().to_owned());
     #[cfg(unix)]
     for name in ["admin-token", "tls-identity.pem", "fabricbench.db"] {
-        let mode = std::os::unix::fs::MetadataExt::mode(&data.path().join(name).metadata().unwrap());
+        let mode =
+            std::os::unix::fs::MetadataExt::mode(&data.path().join(name).metadata().unwrap());
         assert_eq!(mode & 0o077, 0, "{name}");
     }
     first.shutdown().await;
@@ -113,7 +127,8 @@ async fn its_own_certificate_and_first_token_outlast_a_restart() {
     let second = Controller::start(config).await.unwrap();
     assert_eq!(second.pin(), Some(pin.as_str()));
     let certificate = std::fs::read(data.path().join("certificate.pem")).unwrap();
-    let trusting = http().add_root_certificate(reqwest::Certificate::from_pem(&certificate).unwrap());
+    let trusting =
+        http().add_root_certificate(reqwest::Certificate::from_pem(&certificate).unwrap());
     let request = trusting.build().unwrap().get(format!("{}/api/v1/me", second.url()));
     assert_eq!(status(request.bearer_auth(&token)).await, 200);
 

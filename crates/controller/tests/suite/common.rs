@@ -87,7 +87,8 @@ pub fn copy(size: Bytes, gbs: f64) -> Measurement {
 
 /// A run of one copy in the cluster `east`, `minutes_ago`.
 pub fn run(minutes_ago: i64, gbs: f64) -> Run {
-    let mut run = Run::new(RunInfo::new(RunId::default(), RunState::Complete, Origin::native(false)));
+    let mut run =
+        Run::new(RunInfo::new(RunId::default(), RunState::Complete, Origin::native(false)));
     run.info.started_at = Some(Timestamp(now().0 - minutes_ago * 60_000));
     run.info.tags.cluster = Some("east".into());
     run.hosts = vec![RunHost { name: "node01".into(), ..RunHost::default() }];

@@ -1,5 +1,5 @@
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::http::StatusCode;
 use fabricbench_analysis::gate::{BaselineKind, GateReport};
@@ -62,7 +62,10 @@ async fn a_baseline_holds_only_runs_of_the_same_cluster_and_kind() {
     served.admin.pin_baseline(&history[0]).await.unwrap();
     served.admin.pin_baseline(&history[2]).await.unwrap();
     let report = gate(&served, &candidate).await;
-    assert_eq!((report.baseline_kind, report.baseline), (BaselineKind::Pinned, vec![history[2].clone()]));
+    assert_eq!(
+        (report.baseline_kind, report.baseline),
+        (BaselineKind::Pinned, vec![history[2].clone()])
+    );
     served.admin.unpin_baseline(&history[2]).await.unwrap();
     assert_eq!(gate(&served, &candidate).await.baseline_kind, BaselineKind::History);
 }
@@ -115,7 +118,8 @@ async fn history_marks_a_shift_and_what_changed_there() {
         let (gbs, kernel) = if index < 6 { (50.0, "6.1") } else { (40.0, "6.8") };
         let mut run = run(100 - index, gbs + (index % 3) as f64 * 0.1);
         run.measurements.push(copy(Bytes::kib(4), 1.0));
-        run.hosts[0].inventory = Some(Inventory { kernel: Some(kernel.into()), ..Inventory::default() });
+        run.hosts[0].inventory =
+            Some(Inventory { kernel: Some(kernel.into()), ..Inventory::default() });
         served.post(&run).await;
     }
     let query = HistoryQuery {
@@ -124,7 +128,9 @@ async fn history_marks_a_shift_and_what_changed_there() {
         host: Some("node01".into()),
         ..HistoryQuery::default()
     };
-    let [series] = &served.admin.history(&query).await.unwrap()[..] else { panic!("one case matches") };
+    let [series] = &served.admin.history(&query).await.unwrap()[..] else {
+        panic!("one case matches")
+    };
     let [shift] = &series.trend.shifts[..] else { panic!("{:?}", series.trend) };
     assert_eq!((series.points.len(), shift.index), (12, 6));
     assert!((series.points[0].median - 50.0).abs() < 1e-9);

@@ -19,7 +19,8 @@ async fn metrics_give_the_latest_real_bandwidth_with_labels_escaped() {
         served.controller.service().review_pending().await.unwrap();
     }
     let metrics = served.text("/metrics").await;
-    let lines: Vec<&str> = metrics.lines().filter(|line| line.starts_with("fabricbench_bandw")).collect();
+    let lines: Vec<&str> =
+        metrics.lines().filter(|line| line.starts_with("fabricbench_bandw")).collect();
     let labels = r#"benchmark="host-copy",cluster="a\"\\b",hosts="node01",first_host="node01",slots="",case="size_bytes=1073741824 threads=1""#;
     assert_eq!(lines, [format!("fabricbench_bandwidth_bytes_per_second{{{labels}}} 50000000000")]);
     assert!(metrics.contains("fabricbench_runs{state=\"queued\"} 0\n"), "{metrics}");
@@ -78,9 +79,15 @@ async fn bad_settings_are_refused_with_their_cause() {
         (Config { admin_token: Some("a b".into()), ..base() }, "no spaces"),
         (Config { database: Some("mysql://a:b@c".into()), ..base() }, "postgres://"),
         (Config { data: Some(file.clone()), ..base() }, "empty.pem"),
-        (Config { tls: Tls::Files { certificate: file.clone(), key: file }, ..base() }, "no certificate"),
+        (
+            Config { tls: Tls::Files { certificate: file.clone(), key: file }, ..base() },
+            "no certificate",
+        ),
     ] {
         let error = Controller::start(config).await.err().expect(says);
-        assert!(error.verdict() == Verdict::BadInput && error.to_string().contains(says), "{error}");
+        assert!(
+            error.verdict() == Verdict::BadInput && error.to_string().contains(says),
+            "{error}"
+        );
     }
 }

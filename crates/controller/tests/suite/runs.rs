@@ -34,7 +34,8 @@ async fn an_id_that_is_taken_or_awkward_is_replaced_and_an_unfinished_run_is_par
 async fn a_retried_import_is_stored_once_with_its_tags() {
     let served = Served::start().await;
     let path = "/api/v1/imports?cluster=west&label=rack=1,2&label=os=a%3Db&commit=&at=2020-01-02";
-    let post = |run: &Run| send(served.request("POST", path).header("Idempotency-Key", "k").json(run));
+    let post =
+        |run: &Run| send(served.request("POST", path).header("Idempotency-Key", "k").json(run));
     let document = run(0, 10.0);
     let (first, second) = tokio::join!(post(&document), post(&document));
     assert_eq!((first.status().as_u16(), second.status().as_u16()), (201, 201));
@@ -48,7 +49,10 @@ async fn a_retried_import_is_stored_once_with_its_tags() {
     served.post(&document).await;
     let query = RunQuery { labels: [("rack".into(), "1,2".into())].into(), ..RunQuery::default() };
     let listed = served.admin.runs(&query).await.unwrap().items;
-    assert_eq!(listed.iter().map(|one| one.info.tags.cluster.as_deref()).collect::<Vec<_>>(), [Some("west")]);
+    assert_eq!(
+        listed.iter().map(|one| one.info.tags.cluster.as_deref()).collect::<Vec<_>>(),
+        [Some("west")]
+    );
 }
 
 #[tokio::test]
@@ -80,7 +84,8 @@ async fn every_error_has_one_shape_and_says_what_is_wrong() {
         ("PUT /sweeps/a", r#"{"spec":{},"schedule":"x"}"#, ErrorCode::BadRequest, "daily 02:30"),
     ] {
         let (method, path) = request.split_once(' ').unwrap();
-        let response = send(served.request(method, &format!("/api/v1{path}")).body(body.to_owned())).await;
+        let response =
+            send(served.request(method, &format!("/api/v1{path}")).body(body.to_owned())).await;
         assert_eq!(response.status(), code.http_status(), "{request}");
         let error = response.json::<ErrorDocument>().await.unwrap().error;
         assert!(error.code == code && error.message.contains(says), "{request}: {error:?}");
@@ -97,7 +102,8 @@ async fn a_body_that_is_too_large_is_refused_before_it_is_sent() {
             "POST /api/v1/{path} HTTP/1.1\r\nhost: a\r\nauthorization: Bearer {token}\r\n\
              content-length: 300000000\r\n\r\n"
         );
-        let mut stream = tokio::net::TcpStream::connect(served.controller.local_addr()).await.unwrap();
+        let mut stream =
+            tokio::net::TcpStream::connect(served.controller.local_addr()).await.unwrap();
         stream.write_all(head.as_bytes()).await.unwrap();
         let mut answer = [0; 12];
         stream.read_exact(&mut answer).await.unwrap();

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 use fabricbench_controller::Config;
 use fabricbench_model::access::Role;
-use fabricbench_proto::v1::control_client::ControlClient;
 use fabricbench_proto::v1::EnrolRequest;
+use fabricbench_proto::v1::control_client::ControlClient;
 use tonic::Code;
 
 use crate::common::*;
@@ -50,6 +50,32 @@ const ROUTES: &str = "
     POST    /api/v1/tokens                admin
     DELETE  /api/v1/tokens/{token}        admin
     GET     /api/v1/audit                 admin
+    GET     /                             viewer
+    GET     /events                       viewer
+    GET     /fleet                        viewer
+    GET     /fleet/{name}                 viewer
+    POST    /fleet/{name}                 admin
+    POST    /enrol                        admin
+    GET     /launch                       viewer
+    POST    /launch                       runner
+    POST    /launch/save                  runner
+    POST    /launch/sweep                 runner
+    POST    /launch/forget                runner
+    GET     /runs                         viewer
+    GET     /runs/{id}                    viewer
+    GET     /runs/{id}/download           viewer
+    POST    /runs/{id}/cancel             runner
+    POST    /runs/{id}/again              runner
+    POST    /runs/{id}/note               runner
+    POST    /runs/{id}/delete             admin
+    GET     /compare                      viewer
+    GET     /history                      viewer
+    POST    /history/upload               runner
+    GET     /access                       admin
+    POST    /access                       admin
+    POST    /access/revoke                admin
+    GET     /access/audit                 admin
+    GET     /assets/{name}                open
 ";
 
 const METHODS: [&str; 5] = ["GET", "POST", "PUT", "PATCH", "DELETE"];
@@ -75,9 +101,12 @@ async fn tokens(served: &Served) -> Vec<(String, Option<Role>)> {
 async fn every_route_admits_exactly_its_roles() {
     let served = Served::with(Config { rate_limit: 100_000, ..Config::temporary() }).await;
     let words: Vec<&str> = ROUTES.split_whitespace().collect();
-    let mut known: BTreeMap<_, _> = words.chunks(3).map(|row| ((row[0], row[1].to_owned()), row[2])).collect();
+    let mut known: BTreeMap<_, _> =
+        words.chunks(3).map(|row| ((row[0], row[1].to_owned()), row[2])).collect();
     let tokens = tokens(&served).await;
-    for (path, method) in served_paths(&served).iter().flat_map(|path| METHODS.map(|one| (path, one))) {
+    for (path, method) in
+        served_paths(&served).iter().flat_map(|path| METHODS.map(|one| (path, one)))
+    {
         let request = || served.stranger(method, &path.replace(['{', '*', '}'], ""));
         let Some(least) = known.remove(&(method, path.clone())) else {
             let found = status(request().bearer_auth(served.controller.admin_token())).await;
@@ -109,7 +138,8 @@ fn signed<T>(message: T, token: Option<&str>) -> tonic::Request<T> {
 #[tokio::test]
 async fn every_rpc_admits_exactly_its_roles() {
     let protocol = include_str!("../../../proto/proto/fabricbench/v1/control.proto");
-    let rpcs = protocol.lines().filter_map(|line| line.trim().strip_prefix("rpc ")?.split('(').next());
+    let rpcs =
+        protocol.lines().filter_map(|line| line.trim().strip_prefix("rpc ")?.split('(').next());
     assert_eq!(rpcs.collect::<Vec<_>>(), ["Enrol", "Attend"]);
 
     let served = Served::start().await;
@@ -123,10 +153,16 @@ async fn every_rpc_admits_exactly_its_roles() {
     };
     let tokens = tokens(&served).await;
     let mut credential = String::new();
-    for (token, role) in tokens.iter().map(|(token, role)| (Some(token.as_str()), *role)).chain([(None, None)]) {
+    for (token, role) in
+        tokens.iter().map(|(token, role)| (Some(token.as_str()), *role)).chain([(None, None)])
+    {
         match (control.enrol(signed(host.clone(), token)).await, role) {
-            (Ok(enrolment), Some(Role::Join | Role::Admin)) => credential = enrolment.into_inner().credential,
-            (Err(error), Some(Role::Viewer | Role::Runner)) => assert_eq!(error.code(), Code::PermissionDenied),
+            (Ok(enrolment), Some(Role::Join | Role::Admin)) => {
+                credential = enrolment.into_inner().credential
+            }
+            (Err(error), Some(Role::Viewer | Role::Runner)) => {
+                assert_eq!(error.code(), Code::PermissionDenied)
+            }
             (Err(error), None) => assert_eq!(error.code(), Code::Unauthenticated),
             (answer, role) => panic!("{role:?} got {answer:?}"),
         }

@@ -30,12 +30,18 @@ async fn a_backup_taken_during_a_write_restores_to_this_database(database: Datab
     let mut open = store.write().await.unwrap();
     open.create_run(&run("uncommitted", "a", 1), NOW).await.unwrap();
     let expected = Copied { runs: 1, measurements: 600, hosts: 1 };
-    assert_eq!(fabricbench_store::copy(&first.location, &database.location).await.unwrap(), expected);
+    assert_eq!(
+        fabricbench_store::copy(&first.location, &database.location).await.unwrap(),
+        expected
+    );
     let again = fabricbench_store::copy(&first.location, &database.location).await;
     assert!(again.unwrap_err().to_string().contains("used already"));
 
     let restored = database.open().await;
-    assert_eq!(fabricbench_store::copy(&database.location, &last.location).await.unwrap(), expected);
+    assert_eq!(
+        fabricbench_store::copy(&database.location, &last.location).await.unwrap(),
+        expected
+    );
     for store in [restored, last.open().await] {
         assert!(whole(&store, "kept").await == kept);
         assert!(store.host_by_credential(&credential).await.unwrap().is_some());
@@ -61,7 +67,8 @@ async fn retention_drops_only_old_samples(database: Database) {
         assert_eq!(store.thin_samples(Timestamp(NOW.0 + 1)).await.unwrap(), expected);
     }
     let old = whole(&store, "old").await;
-    let thinned = Measurement { samples_us: vec![], parts: vec![Part::default()], ..copy("a", 4096) };
+    let thinned =
+        Measurement { samples_us: vec![], parts: vec![Part::default()], ..copy("a", 4096) };
     assert_eq!((old.measurements, old.info.caveats.len()), (vec![thinned], 1));
     assert_eq!([whole(&store, "pinned").await, whole(&store, "new").await], runs[1..]);
 }
