@@ -1,13 +1,96 @@
-//! The collective benchmarks.
+//! The collectives, on NCCL or Gloo.
+//!
+//! A [`kinds::Kind`] says where one collective's data goes and how NCCL starts it. A [`Backend`]
+//! holds a buffer and runs operations in it. The [`team::Team`] keeps the ranks in step over TCP,
+//! so that nothing but the measured operations passes through the library.
 
-use fabricbench_model::Preset;
+mod backend;
+mod data;
+mod descriptor;
+mod gloo;
+mod kinds;
+pub mod nccl;
+mod operation;
+mod presets;
+mod probe;
+mod report;
+pub mod team;
+#[cfg(test)]
+mod tests;
 
+use std::cell::RefCell;
+
+use fabricbench_model::case::{LIBRARY, SIZE_BYTES};
+use fabricbench_model::{Bandwidth, Descriptor, Measurement, PlannedCase, observed};
+
+use self::backend::Backend;
+use self::kinds::Kind;
+use self::operation::Operation;
+pub use self::presets::presets;
+use self::probe::Run;
+use self::team::Team;
 use crate::benchmark::Benchmark;
+use crate::error::{Error, Result, required};
+use crate::harness;
+use crate::session::Session;
+
+const NCCL: &str = "nccl";
+const GLOO: &str = "gloo";
 
 pub fn benchmarks() -> Vec<Box<dyn Benchmark>> {
-    Vec::new()
+    kinds::ALL.into_iter().map(|kind| Box::new(kind) as Box<dyn Benchmark>).collect()
 }
 
-pub fn presets() -> Vec<Preset> {
-    Vec::new()
+/// A task's back end, or why it has none. Every rank holds the same kind of answer.
+struct Started(RefCell<Result<Box<dyn Backend>>>);
+
+impl Benchmark for &'static Kind {
+    fn descriptor(&self) -> Descriptor {
+        descriptor::of(self)
+    }
+
+    fn measure(
+        &self,
+        session: &Session,
+        case: &PlannedCase,
+        result: &mut Measurement,
+    ) -> Result<()> {
+        let operation = Operation::of(self, session, case)?;
+        let start = match required(LIBRARY, case.case.text(LIBRARY))? {
+            GLOO => gloo::start,
+            _ => nccl::start,
+        };
+        let started = session.kept(|| Ok(Started(RefCell::new(start(session)))))?;
+        let mut backend = started.0.borrow_mut();
+        let backend = backend.as_mut().map_err(|error| error.clone())?;
+        measure_on(backend.as_mut(), session, &operation, case, result)
+    }
+}
+
+fn measure_on(
+    backend: &mut dyn Backend,
+    session: &Session,
+    operation: &Operation,
+    case: &PlannedCase,
+    result: &mut Measurement,
+) -> Result<()> {
+    let requested = case.case.size().filter(|requested| *requested != operation.size());
+    result.observed.set_known(observed::REQUESTED_SIZE_BYTES, requested);
+    result.case.set(SIZE_BYTES, operation.size());
+    result.parts = report::parts(session);
+
+    let team = Team::of(session)?;
+    team.agree(session, backend.prepare(operation))?;
+    let mut run = Run::connect(session, &team, backend, operation)?;
+    let meters = report::Meters::start(run.backend, session, case);
+    let outcome = harness::measure(session, &mut run, case.sampling, result);
+    if let Ok(()) | Err(Error::WrongData(_)) = outcome {
+        report::gather(&team, meters.read(backend), result)?;
+    }
+    outcome?;
+
+    result.set_bandwidth_from_size();
+    let factor = operation.kind.collective.bus_factor(operation.ranks.into());
+    result.bus_bandwidth_gbs = result.bandwidth_gbs.map(|rate| Bandwidth(rate.0 * factor));
+    Ok(())
 }

@@ -3,6 +3,7 @@
 
 mod context;
 mod device;
+mod graph;
 mod memory;
 mod module;
 mod stream;
@@ -11,6 +12,7 @@ pub use cudarc::driver::sys;
 
 pub use self::context::Context;
 pub use self::device::Device;
+pub use self::graph::Graph;
 pub use self::memory::{DeviceMemory, PinnedMemory, Registration, too_little_memory};
 pub use self::module::{Function, Launch, Module};
 pub use self::stream::{Event, Stream};

@@ -36,11 +36,6 @@ pub fn external() -> Vec<Interface> {
     addresses::by_interface().into_iter().flat_map(of_interface).collect()
 }
 
-/// The interface that holds a socket's local address.
-pub fn holding(address: IpAddr) -> Interface {
-    external().into_iter().find(|one| one.address == address).unwrap_or_else(Interface::loopback)
-}
-
 fn rate(name: &str) -> Option<Bandwidth> {
     let folder = Path::new("/sys/class/net").join(name);
     let hardware = folder.join("device").exists() || folder.join("bonding").exists();

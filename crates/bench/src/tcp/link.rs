@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use socket2::{SockRef, TcpKeepalive};
 
+use super::interfaces::{self, Interface};
 use crate::error::{Error, Result};
 
 /// A peer whose kernel has not answered for this long is cut off. A busy one still answers.
@@ -58,6 +59,13 @@ impl Link {
 
     pub fn read(&self, bytes: &mut [u8]) -> Result<()> {
         (&self.stream).read_exact(bytes).map_err(|error| self.lost(error))
+    }
+
+    /// The interface that it leaves by, unless both ends are on this machine.
+    pub fn outward_interface(&self) -> Option<Interface> {
+        let (local, peer) = (self.stream.local_addr().ok()?, self.stream.peer_addr().ok()?);
+        let holds = |interface: &Interface| interface.address == local.ip();
+        interfaces::external().into_iter().find(holds).filter(|_| local.ip() != peer.ip())
     }
 
     /// Returns once there is something to read, or after [`POLLING`].

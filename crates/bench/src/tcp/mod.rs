@@ -8,12 +8,14 @@ pub mod meet;
 mod pair;
 mod probe;
 
+use std::collections::BTreeMap;
+
 use fabricbench_inventory::NicCounters;
 use fabricbench_model::case::SIZE_BYTES;
 use fabricbench_model::observed::{self, Transport};
 use fabricbench_model::{
-    Bytes, Descriptor, Flag, Measurement, Micros, NicRef, Parameter, ParameterKind, PlannedCase,
-    Scope, Variant,
+    Bytes, Descriptor, Flag, Measurement, Micros, NicRef, Observed, Parameter, ParameterKind,
+    PlannedCase, Scope, Variant,
 };
 
 use self::interfaces::LOOPBACK;
@@ -122,9 +124,14 @@ fn observe_errors(
 ) -> Result<()> {
     let counters = NicCounters::read(&pair.interfaces[0].name).zip(before);
     let own = counters.map(|(now, before)| now.since(&before).errors).unwrap_or_default();
-    for (name, growth) in swap(&pair.control, &own)?.into_iter().chain(own) {
-        let key = format!("{}{name}", observed::ERRORS_PREFIX);
-        result.observed.set(&key, result.observed.count(&key).unwrap_or(0) + growth);
-    }
+    add_errors(swap(&pair.control, &own)?, &mut result.observed);
+    add_errors(own, &mut result.observed);
     Ok(())
+}
+
+pub fn add_errors(growth: BTreeMap<String, u64>, into: &mut Observed) {
+    for (name, growth) in growth {
+        let key = format!("{}{name}", observed::ERRORS_PREFIX);
+        into.set(&key, into.count(&key).unwrap_or(0) + growth);
+    }
 }

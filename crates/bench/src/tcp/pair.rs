@@ -8,10 +8,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::flow::Flow;
-use super::interfaces::{self, Interface};
+use super::interfaces::Interface;
 use super::link::Link;
 use super::meet::{self, Invitation, Listener};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::session::Session;
 
 pub struct Pair {
@@ -65,7 +65,7 @@ impl Pair {
             }
         };
         let control = links.remove(0);
-        let own = carrier(&control)?;
+        let own = control.outward_interface().unwrap_or_else(Interface::loopback);
         let theirs = swap(&control, &own)?;
         Ok(Self {
             requested_interface: interface.map(str::to_owned),
@@ -84,13 +84,4 @@ impl Pair {
 pub fn swap<T: Serialize + DeserializeOwned>(control: &Link, own: &T) -> Result<T> {
     control.send(own)?;
     control.receive()
-}
-
-/// A connection to one of this host's own addresses never leaves it.
-fn carrier(link: &Link) -> Result<Interface> {
-    match (link.stream.local_addr(), link.stream.peer_addr()) {
-        (Ok(local), Ok(peer)) if local.ip() == peer.ip() => Ok(Interface::loopback()),
-        (Ok(local), Ok(_)) => Ok(interfaces::holding(local.ip())),
-        _ => Err(Error::Waiting(format!("the connection to {} was closed", link.peer))),
-    }
 }

@@ -1,0 +1,69 @@
+//! What a collective library must do for the harness. Offsets count from the start of an
+//! operation's workspace.
+
+use std::time::Duration;
+
+use fabricbench_model::{Micros, Observed};
+use serde::{Deserialize, Serialize};
+
+use super::operation::Operation;
+use crate::error::Result;
+use crate::watch::Watch;
+
+pub trait Backend {
+    /// Makes room for the operation's workspace.
+    fn prepare(&mut self, operation: &Operation) -> Result<()>;
+
+    /// Does whatever must precede the barrier of a burst.
+    fn ready(&mut self, _operation: &Operation, _burst: Burst) -> Result<()> {
+        Ok(())
+    }
+
+    /// This rank's time for the whole burst, by the host's clock. An operation that the library
+    /// does not offer is [`crate::error::Error::Skipped`].
+    fn run(&mut self, operation: &Operation, burst: Burst) -> Result<Micros>;
+
+    fn fill(&mut self, tile: &[u8], spans: &[Span]) -> Result<()>;
+
+    /// The first offset that does not hold what [`Self::fill`] would write, and its byte.
+    fn first_difference(&mut self, tile: &[u8], spans: &[Span]) -> Result<Option<(u64, u8)>>;
+
+    /// The least time worth sampling for, given how steady the library is.
+    fn least_budget(&self) -> Duration;
+
+    /// What this rank has seen of its library and its connections so far.
+    fn report(&mut self) -> RankReport;
+
+    fn watch(&self) -> Option<&Watch> {
+        None
+    }
+}
+
+/// Operations that run back to back.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Burst {
+    pub iterations: u32,
+    /// One untimed operation comes first, which lines the ranks up more closely than a barrier.
+    pub lead_in: bool,
+    /// A planted wait, inside the timed region.
+    pub delay: Duration,
+    /// A back end may run each operation in another copy of the workspace, to defeat caches. This
+    /// counts the operations so far. Copy 0 is the one that is filled and checked.
+    pub first_copy: u64,
+}
+
+/// A range of the workspace that repeats a tile, starting `phase` bytes into it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+pub struct Span {
+    pub offset: u64,
+    pub length: u64,
+    pub phase: u64,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct RankReport {
+    pub observed: Observed,
+    pub nics: Vec<String>,
+    /// Another process used the GPU.
+    pub disturbed: bool,
+}

@@ -1,0 +1,144 @@
+//! The one device buffer of a task, and the kernels that fill and check it.
+
+use std::ffi::c_void;
+use std::rc::Rc;
+
+use fabricbench_model::Bytes;
+
+use super::communicator::{Communicator, fatal};
+use crate::collective::backend::Span;
+use crate::collective::data::MAX_TILE_BYTES;
+use crate::cuda::{Context, DeviceMemory, Function, Launch, Module, Stream};
+use crate::error::{Error, Result};
+
+const KERNELS: &[u8] = include_bytes!("../../../kernels/tile.ptx");
+const THREADS: u32 = 256;
+const MOST_BLOCKS: u64 = 4096;
+
+pub struct Buffer {
+    pub address: u64,
+    pub size: Bytes,
+    communicator: Rc<Communicator>,
+    /// The driver's allocation, where NCCL is too old to make one.
+    plain: Option<DeviceMemory>,
+    registration: Option<*mut c_void>,
+    tile: DeviceMemory,
+    first_difference: DeviceMemory,
+    fill: Function,
+    compare: Function,
+}
+
+impl Buffer {
+    /// From NCCL's allocator as in nccl-tests, since in-switch reduction can register no other.
+    pub fn new(communicator: &Rc<Communicator>, context: &Context, size: Bytes) -> Result<Self> {
+        let module = Module::load(context, KERNELS)?;
+        let (fill, compare) = (module.function(c"fill_tiled")?, module.function(c"compare_tiled")?);
+        let tile = DeviceMemory::new(context, Bytes(MAX_TILE_BYTES))?;
+        let first_difference = DeviceMemory::new(context, Bytes(8))?;
+        let (api, mut address, mut plain) = (communicator.api, 0, None);
+        match api.ncclMemAlloc {
+            // SAFETY: the context is current, and NCCL writes one address.
+            Some(allocate) => {
+                api.check("ncclMemAlloc", unsafe { allocate(&mut address, size.0 as usize) })?
+            }
+            None => address = plain.insert(DeviceMemory::new(context, size)?).address,
+        }
+        let (communicator, registration) = (Rc::clone(communicator), None);
+        Ok(Self {
+            address,
+            size,
+            communicator,
+            plain,
+            registration,
+            tile,
+            first_difference,
+            fill,
+            compare,
+        })
+    }
+
+    pub fn set_registered(&mut self, wanted: bool) -> Result<()> {
+        let Communicator { api, raw, .. } = *self.communicator;
+        match (self.registration, wanted, api.ncclCommRegister.zip(api.ncclCommDeregister)) {
+            (None, true, None) => {
+                Err(Error::Skipped("registering buffers needs NCCL 2.19 or later".into()))
+            }
+            (None, true, Some((register, _))) => {
+                let mut handle = std::ptr::null_mut();
+                // SAFETY: the range is this value's, and is deregistered before it is freed.
+                let status =
+                    unsafe { register(raw, self.address, self.size.0 as usize, &mut handle) };
+                api.check("ncclCommRegister", status)?;
+                if handle.is_null() {
+                    let reason = "NCCL did not register the buffer: unset NCCL_LOCAL_REGISTER";
+                    return Err(Error::Refused(reason.into()));
+                }
+                self.registration = Some(handle);
+                Ok(())
+            }
+            (Some(handle), false, Some((_, deregister))) => {
+                self.registration = None;
+                // SAFETY: it is this value's registration.
+                api.check("ncclCommDeregister", unsafe { deregister(raw, handle) }).map_err(fatal)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn fill(&self, stream: &Stream, tile: &[u8], spans: &[Span]) -> Result<()> {
+        self.on_spans(&self.fill, stream, tile, spans)?;
+        stream.synchronize()
+    }
+
+    pub fn first_difference(
+        &self,
+        stream: &Stream,
+        tile: &[u8],
+        spans: &[Span],
+    ) -> Result<Option<(u64, u8)>> {
+        let (mut offset, mut found) = ([u64::MAX], [0u8]);
+        // SAFETY: it has room for one number.
+        unsafe { stream.upload(self.first_difference.address, &offset) }?;
+        self.on_spans(&self.compare, stream, tile, spans)?;
+        // SAFETY: as above.
+        unsafe { stream.download(self.first_difference.address, &mut offset) }?;
+        let [offset] = offset;
+        if offset == u64::MAX {
+            return Ok(None);
+        }
+        // SAFETY: the kernel found the offset within a span.
+        unsafe { stream.download(self.address + offset, &mut found) }?;
+        Ok(Some((offset, found[0])))
+    }
+
+    fn on_spans(
+        &self,
+        kernel: &Function,
+        stream: &Stream,
+        tile: &[u8],
+        spans: &[Span],
+    ) -> Result<()> {
+        let period = tile.len() as u64;
+        assert!((1..=MAX_TILE_BYTES).contains(&period));
+        // SAFETY: there is room for it, as just checked.
+        unsafe { stream.upload(self.tile.address, tile) }?;
+        spans.iter().try_for_each(|&Span { offset, length, phase }| {
+            assert!(offset + length <= self.size.0);
+            let blocks = length.div_ceil(THREADS.into()).min(MOST_BLOCKS) as u32;
+            let (tile, first) = (self.tile.address, self.first_difference.address);
+            let arguments = [self.address, offset, length, tile, period, phase, first];
+            // SAFETY: both kernels take these arguments, and stay within the span and the tile.
+            unsafe { kernel.launch(stream, Launch { blocks, threads: THREADS }, &arguments) }
+        })
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        let _ = self.set_registered(false);
+        if let (None, Some(free)) = (&self.plain, self.communicator.api.ncclMemFree) {
+            // SAFETY: it is this value's allocation from NCCL.
+            unsafe { free(self.address) };
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! Collectives on NCCL, which is loaded at run time. [`Library`] and [`Communicator`] also serve
+//! other benchmarks' sends and receives.
+
+mod api;
+mod buffer;
+mod call;
+mod communicator;
+mod library;
+mod log;
+mod routes;
+
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use fabricbench_model::{Bytes, Micros};
+
+use self::buffer::Buffer;
+pub use self::call::Call;
+pub use self::communicator::{Communicator, Elements};
+pub use self::library::Library;
+use super::backend::{Backend, Burst, RankReport, Span};
+use super::kinds;
+use super::operation::Operation;
+use super::team::Team;
+use crate::cuda::{Context, Graph, Stream};
+use crate::error::{Error, Result, required};
+use crate::session::Session;
+use crate::system::numa;
+use crate::watch::Watch;
+
+/// Operations take turns through at least this much memory, which no GPU's cache holds.
+const LEAST_BUFFER: Bytes = Bytes::mib(512);
+/// Left free for the connections that NCCL makes at first use.
+const RESERVE: Bytes = Bytes::gib(2);
+
+struct Nccl {
+    /// By the number of operations that each holds.
+    graphs: HashMap<u32, Graph>,
+    buffer: Buffer,
+    stream: Stream,
+    communicator: Rc<Communicator>,
+    watch: Watch,
+    numa_node: Option<u32>,
+}
+
+pub(super) fn start(session: &Session) -> Result<Box<dyn Backend>> {
+    let gpu = required("GPU", session.me().gpus.first())?;
+    let loaded = Library::load(session, gpu);
+    let (library, watch) =
+        session.agree(loaded.and_then(|library| Ok((library, Watch::claim(session, gpu)?))))?;
+    let numa_node = numa::node_of_device(&library.device.pci_address()?);
+    let numa_node = numa_node.filter(|_| numa::bind_to_node(numa_node));
+    let context = Context::primary(library.device).map_err(communicator::fatal)?;
+    let stream = Stream::new(&context).map_err(communicator::fatal)?;
+
+    let communicator = Rc::new(Communicator::join(session, library, &context)?);
+    let team = Team::of(session)?;
+    let size = buffer_size(session, &team, &context)?;
+    let buffer = Buffer::new(&communicator, &context, size).map_err(communicator::fatal)?;
+    Ok(Box::new(Nccl { graphs: HashMap::new(), buffer, stream, communicator, watch, numa_node }))
+}
+
+/// Room for the task's largest case that fits on every rank, now that NCCL has taken its own.
+fn buffer_size(session: &Session, team: &Team, context: &Context) -> Result<Bytes> {
+    let own = &session.me().gpus;
+    let gpus = session.task.ranks.iter().flat_map(|rank| &rank.gpus);
+    let sharers = gpus.filter(|gpu| own.iter().any(|own| own.uuid == gpu.uuid)).count() as u64;
+    let free = context.free_memory()?.0 / sharers.max(1);
+    let rooms = team.gather(free - RESERVE.0.min(free / 2))?;
+    let room = team.broadcast(Bytes(rooms.into_iter().min().unwrap_or_default()))?;
+
+    let cases = session.task.cases.iter();
+    let operations =
+        cases.filter_map(|case| Operation::of(kinds::named(&case.benchmark)?, session, case).ok());
+    let workspaces = operations.map(|operation| operation.workspace());
+    Ok(workspaces.filter(|size| *size <= room).fold(LEAST_BUFFER.min(room), Bytes::max))
+}
+
+impl Nccl {
+    /// Queues operations, each in the next copy of the workspace.
+    fn launch(&self, operation: &Operation, first_copy: u64, iterations: u32) -> Result<()> {
+        let stride = operation.workspace().0;
+        let copies = self.buffer.size.0 / stride;
+        (first_copy..).take(iterations as usize).try_for_each(|copy| {
+            let workspace = self.buffer.address + copy % copies * stride;
+            // SAFETY: the copy lies in the buffer, which outlives the stream's work.
+            let call = unsafe { Call::new(operation, &self.communicator, &self.stream, workspace) };
+            (operation.kind.launch)(&call)
+        })
+    }
+
+    fn run_to_end(&self, operation: &Operation, first_copy: u64, iterations: u32) -> Result<()> {
+        match self.graphs.get(&iterations) {
+            Some(graph) => graph.launch(&self.stream)?,
+            None => self.launch(operation, first_copy, iterations)?,
+        }
+        self.communicator.wait(&self.stream)
+    }
+}
+
+impl Backend for Nccl {
+    fn prepare(&mut self, operation: &Operation) -> Result<()> {
+        self.graphs.clear();
+        self.watch.ensure_alone()?;
+        if operation.workspace() > self.buffer.size {
+            return Err(Error::Skipped(format!(
+                "buffers of {} do not fit in the free memory of every rank's GPU: choose a \
+                 smaller size",
+                operation.workspace()
+            )));
+        }
+        self.buffer.set_registered(operation.registered)
+    }
+
+    fn ready(&mut self, operation: &Operation, burst: Burst) -> Result<()> {
+        for iterations in [1, burst.iterations].into_iter().filter(|_| operation.cuda_graph) {
+            if !self.graphs.contains_key(&iterations) {
+                let graph = Graph::capture(&self.stream, || self.launch(operation, 0, iterations))?;
+                self.graphs.insert(iterations, graph);
+            }
+        }
+        Ok(())
+    }
+
+    /// Never behind a gate: a collective may connect, and so wait for its peers, as it is queued.
+    fn run(&mut self, operation: &Operation, burst: Burst) -> Result<Micros> {
+        if burst.lead_in {
+            // Past the burst's own copies, so that it warms no cache for them.
+            self.run_to_end(operation, burst.first_copy + u64::from(burst.iterations), 1)?;
+        }
+        let start = Instant::now();
+        std::thread::sleep(burst.delay);
+        self.run_to_end(operation, burst.first_copy, burst.iterations)?;
+        Ok(start.elapsed().into())
+    }
+
+    fn fill(&mut self, tile: &[u8], spans: &[Span]) -> Result<()> {
+        self.buffer.fill(&self.stream, tile, spans)
+    }
+
+    fn first_difference(&mut self, tile: &[u8], spans: &[Span]) -> Result<Option<(u64, u8)>> {
+        self.buffer.first_difference(&self.stream, tile, spans)
+    }
+
+    fn least_budget(&self) -> Duration {
+        Duration::from_millis(20)
+    }
+
+    fn report(&mut self) -> RankReport {
+        let (mut observed, nics) = self.communicator.observe();
+        observed.set_known("cpu_numa_node", self.numa_node);
+        self.watch.observe_under_load(&mut observed);
+        RankReport { observed, nics, disturbed: false }
+    }
+
+    fn watch(&self) -> Option<&Watch> {
+        Some(&self.watch)
+    }
+}

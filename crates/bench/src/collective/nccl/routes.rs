@@ -1,0 +1,177 @@
+//! The transports and NICs of one rank's connections, from the lines that NCCL logs on making them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fabricbench_model::observed::Transport;
+
+use crate::collective::report;
+
+#[derive(Debug, Clone, Default)]
+pub struct Routes {
+    /// The interface and address on which the ranks meet, such as `eth0:192.0.2.1`.
+    pub bootstrap: Option<String>,
+    /// NCCL's name for the network that carried traffic, such as `IB` or `Libfabric`.
+    pub network: Option<String>,
+    pub gpudirect: Option<bool>,
+    pub nics: BTreeSet<String>,
+    transports: BTreeSet<Transport>,
+    /// Whether the ring that NCCL found joins a host's GPUs by NVLink.
+    ring_on_nvlink: Option<bool>,
+    /// By NCCL's device number.
+    rdma_devices: BTreeMap<u32, Vec<String>>,
+    socket_devices: BTreeMap<u32, Vec<String>>,
+    roce: BTreeSet<String>,
+}
+
+impl Routes {
+    pub fn transport(&self) -> Transport {
+        report::slowest(self.transports.iter().copied()).unwrap_or(Transport::Unknown)
+    }
+
+    pub fn read(&mut self, line: &str) {
+        let Some((_, message)) = line.split_once("NCCL INFO ") else { return };
+        if let Some((_, route)) = message.split_once(" via ") {
+            self.connection(route.trim());
+        } else if let Some(devices) = message.strip_prefix("NET/IB : Using") {
+            self.rdma_devices.extend(device_list(devices));
+            let roce = devices.split(' ').filter(|device| device.contains("/RoCE"));
+            self.roce.extend(roce.filter_map(device_name));
+        } else if let Some(devices) = message.strip_prefix("NET/Socket : Using") {
+            self.socket_devices.extend(device_list(devices));
+        } else if let Some(device) = message.strip_prefix("NET/IB : Made virtual device [") {
+            self.rdma_devices.extend(virtual_device(device));
+        } else if let Some(graph) = message.strip_prefix("Pattern 4,") {
+            self.ring_on_nvlink = Some(graph.contains("type NVL") || graph.contains("type NVB"));
+        } else if message.starts_with("NVLS comm") {
+            self.transports.insert(Transport::Nvlink);
+        } else if let Some(rest) = message.strip_prefix("Bootstrap")
+            && let Some((_, address)) = rest.split_once(": Using ")
+        {
+            self.bootstrap = address.split('<').next().map(str::to_owned);
+        }
+    }
+
+    /// Such as `P2P/CUMEM`, `SHM/direct/direct` or `NET/IB/3(2)/GDRDMA`.
+    fn connection(&mut self, route: &str) {
+        let parts: Vec<&str> = route.split('/').collect();
+        let transport = match parts.as_slice() {
+            ["P2P", "MNNVL", ..] => Transport::Nvlink,
+            ["P2P", ..] => match self.ring_on_nvlink {
+                Some(true) => Transport::Nvlink,
+                Some(false) => Transport::Pcie,
+                None => Transport::Unknown,
+            },
+            ["SHM", ..] | ["direct shared memory"] => Transport::SharedMemory,
+            ["NET" | "COLLNET", network, device, options @ ..] => {
+                let gpudirect = options.iter().any(|option| option.starts_with("GDRDMA"));
+                let device = device.split('(').next().and_then(|number| number.parse().ok());
+                self.over_network(network, device, gpudirect)
+            }
+            _ => return,
+        };
+        self.transports.insert(transport);
+    }
+
+    fn over_network(&mut self, network: &str, device: Option<u32>, gpudirect: bool) -> Transport {
+        self.network = Some(network.to_owned());
+        self.gpudirect = Some(self.gpudirect.unwrap_or(true) && gpudirect);
+        // HPC-X's plugin, `IBext`, lists its devices as NCCL's own transport does.
+        let devices = match network {
+            "Socket" => &self.socket_devices,
+            _ if network.starts_with("IB") => &self.rdma_devices,
+            _ => return Transport::Plugin,
+        };
+        let names = device.and_then(|device| devices.get(&device)).cloned().unwrap_or_default();
+        let roce = names.first().map(|name| self.roce.contains(name));
+        self.nics.extend(names);
+        match (roce, gpudirect) {
+            _ if network == "Socket" => Transport::Sockets,
+            (None, _) => Transport::Unknown,
+            (Some(false), true) => Transport::InfinibandGpudirect,
+            (Some(false), false) => Transport::Infiniband,
+            (Some(true), true) => Transport::RoceGpudirect,
+            (Some(true), false) => Transport::Roce,
+        }
+    }
+}
+
+/// Reads `[0]mlx5_0:1/IB [1]={[1] mlx5_1:1/IB, [2] mlx5_2:1/IB} [RO]; OOB ...`.
+fn device_list(text: &str) -> BTreeMap<u32, Vec<String>> {
+    let mut devices: BTreeMap<u32, Vec<String>> = BTreeMap::new();
+    let (mut current, mut merged) = (None, false);
+    for word in text.split(';').next().unwrap_or_default().split_whitespace() {
+        if !merged {
+            current = word.strip_prefix('[').and_then(|rest| rest.split(']').next()?.parse().ok());
+        }
+        merged = (merged || word.contains('{')) && !word.ends_with('}');
+        if let Some(number) = current {
+            devices.entry(number).or_default().extend(device_name(word));
+        }
+    }
+    devices
+}
+
+/// The name in `[0]mlx5_0:1/IB` or `eth0:192.0.2.1<0>`.
+fn device_name(word: &str) -> Option<String> {
+    Some(word.split_once(':')?.0.rsplit(']').next()?.to_owned())
+}
+
+/// Reads `2] name=mlx5_0+mlx5_1 speed=400000 ndevs=2`.
+fn virtual_device(text: &str) -> Option<(u32, Vec<String>)> {
+    let (number, rest) = text.split_once("] name=")?;
+    Some((number.parse().ok()?, rest.split(' ').next()?.split('+').map(str::to_owned).collect()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(messages: &[&str]) -> Routes {
+        let mut routes = Routes::default();
+        messages.iter().for_each(|message| routes.read(&format!("n1:7:7 [0] NCCL INFO {message}")));
+        routes
+    }
+
+    #[test]
+    fn connections_give_the_transport_and_the_nics() {
+        let ring = |path| format!("Pattern 4, crossNic 0, nChannels 2, bw 20/20, type {path}/PIX");
+        let (nvlink, pcie) = (ring("NVL"), ring("PHB"));
+        let rdma = "NET/IB : Using [0]mlx5_0:1/IB [1]mlx5_1:1/RoCE [RO]; OOB eth0:192.0.2.1<0>";
+        let merged =
+            "NET/IB : Using [0]={[0] a:1/RoCE, [1] b:1/RoCE} [1]c:1/IB ; OOB eth0:192.0.2.1";
+        let fused = "NET/IB : Made virtual device [2] name=mlx5_0+mlx5_2 speed=800000 ndevs=2";
+        let sockets = "NET/Socket : Using [0]eth0:192.0.2.1<0> [1]eth1:2001:db8::1<0>";
+        for (setup, routes, transport, nics) in [
+            (vec![rdma], vec![], "unknown", ""),
+            (vec![&nvlink], vec!["P2P/CUMEM/read"], "nvlink", ""),
+            (vec![&pcie], vec!["P2P/IPC"], "pcie", ""),
+            (vec![&pcie], vec!["P2P/IPC", "SHM/direct/direct"], "shared-memory", ""),
+            (
+                vec![rdma, &nvlink],
+                vec!["NET/IB/0/GDRDMA", "P2P/CUMEM"],
+                "infiniband-gpudirect",
+                "mlx5_0",
+            ),
+            (vec![rdma], vec!["NET/IB/0/GDRDMA", "NET/IB/0"], "infiniband", "mlx5_0"),
+            (vec![rdma], vec!["NET/IBext_v8/1(3)/GDRDMA(PCI)/Shared"], "roce-gpudirect", "mlx5_1"),
+            (vec![merged], vec!["NET/IB/0"], "roce", "a b"),
+            (vec![merged], vec!["NET/IB/1"], "infiniband", "c"),
+            (vec![rdma, fused], vec!["NET/IB/2"], "infiniband", "mlx5_0 mlx5_2"),
+            (vec![rdma, sockets], vec!["NET/Socket/1/Shared"], "sockets", "eth1"),
+            (vec![], vec!["NET/AWS Libfabric/0/GDRDMA"], "plugin", ""),
+        ] {
+            let channel = |route| format!("Channel 00/0 : 0[0] -> 1[1] [send] via {route}");
+            let channels: Vec<String> = routes.iter().map(channel).collect();
+            let found = read(&[setup, channels.iter().map(String::as_str).collect()].concat());
+            assert_eq!(found.transport().as_str(), transport, "{routes:?}");
+            assert_eq!(Vec::from_iter(found.nics).join(" "), nics, "{routes:?}");
+        }
+    }
+
+    #[test]
+    fn the_bootstrap_interface_is_read_in_old_and_new_form() {
+        for message in ["Bootstrap : Using ib0:192.0.2.1<0>", "Bootstrap: Using ib0:192.0.2.1<0>"] {
+            assert_eq!(read(&[message]).bootstrap.unwrap(), "ib0:192.0.2.1");
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Puts what each rank saw into one measurement.
+
+use std::collections::BTreeSet;
+
+use fabricbench_inventory::NicCounters;
+use fabricbench_model::observed::{self, Transport};
+use fabricbench_model::{
+    Flag, Measurement, NicRef, Observed, Part, Placement, PlannedCase, settings,
+};
+
+use super::backend::{Backend, RankReport};
+use super::team::Team;
+use crate::error::Result;
+use crate::session::Session;
+use crate::watch::Counters;
+
+/// In a larger group each rank keeps its median alone, so that a result stays small.
+const MOST_RANKS_WITH_SAMPLES: usize = 64;
+
+/// Only rank 0's result is reported, so the other ranks need none.
+pub fn parts(session: &Session) -> Vec<Part> {
+    let ranks = session.task.ranks.iter().filter(|_| session.rank == 0);
+    let parts = ranks.zip(0..).map(|(rank, number): (_, u32)| Part {
+        name: format!("rank {number}"),
+        placement: Placement { gpus: rank.gpus.clone(), ..Placement::on_host(&rank.host_name) },
+        ..Part::default()
+    });
+    parts.collect()
+}
+
+/// The library settings that the site made, as opposed to those that the case asked for.
+pub fn site_settings(session: &Session) -> Observed {
+    let mut observed = Observed::new();
+    for (name, value) in std::env::vars_os() {
+        if let (Some(name), Some(value)) = (name.to_str(), value.to_str())
+            && settings::is_recordable(name)
+            && !session.task.settings.contains_key(name)
+        {
+            observed.set(name, value);
+        }
+    }
+    observed
+}
+
+/// The transport that bounds a collective which uses all of these.
+pub fn slowest(transports: impl IntoIterator<Item = Transport>) -> Option<Transport> {
+    use Transport::*;
+    const FASTEST_FIRST: [Transport; 11] = [
+        Nvlink,
+        Pcie,
+        SharedMemory,
+        Staged,
+        InfinibandGpudirect,
+        RoceGpudirect,
+        Plugin,
+        Infiniband,
+        Roce,
+        Unknown,
+        Sockets,
+    ];
+    transports.into_iter().max_by_key(|one| FASTEST_FIRST.iter().position(|known| known == one))
+}
+
+/// A rank's error counters before a case.
+#[derive(Default)]
+pub struct Meters {
+    nics: Vec<(String, NicCounters)>,
+    gpu: Option<Counters>,
+}
+
+impl Meters {
+    /// Reading counters takes longer than a small case, so only the heaviest loads are metered.
+    pub fn start(backend: &mut dyn Backend, session: &Session, case: &PlannedCase) -> Self {
+        let largest = session.task.cases.iter().all(|other| other.case.size() <= case.case.size());
+        if !largest && case.sampling.duration_s.is_none() {
+            return Self::default();
+        }
+        let with_counters = |nic: String| NicCounters::read(&nic).map(|counters| (nic, counters));
+        Self {
+            nics: backend.report().nics.into_iter().filter_map(with_counters).collect(),
+            gpu: backend.watch().map(|watch| watch.counters()),
+        }
+    }
+
+    pub fn read(self, backend: &mut dyn Backend) -> RankReport {
+        let mut report = backend.report();
+        for (nic, before) in self.nics {
+            let growth = NicCounters::read(&nic).map(|now| now.since(&before).errors);
+            crate::tcp::add_errors(growth.unwrap_or_default(), &mut report.observed);
+        }
+        if let Some(watch) = backend.watch() {
+            report.disturbed = watch.is_disturbed();
+            if let Some(before) = &self.gpu {
+                watch.observe_errors(before, &mut report.observed);
+            }
+        }
+        report
+    }
+}
+
+/// What all ranks saw alike goes to the measurement, and the rest stays with each rank.
+pub fn gather(team: &Team, own: RankReport, result: &mut Measurement) -> Result<()> {
+    let reports = team.gather(own)?;
+    let mut common = reports.first().map(|first| first.observed.clone()).unwrap_or_default();
+    common.0.retain(|key, value| {
+        key != observed::TRANSPORT
+            && !key.starts_with(observed::ERRORS_PREFIX)
+            && reports.iter().all(|report| report.observed.get(key) == Some(value))
+    });
+    let transports = reports.iter().filter_map(|report| report.observed.word(observed::TRANSPORT));
+    result.observed.set_known(observed::TRANSPORT, slowest(transports));
+    result.flags.extend(reports.iter().any(|report| report.disturbed).then_some(Flag::Disturbed));
+
+    let (mut seen, keep_samples) = (BTreeSet::new(), reports.len() <= MOST_RANKS_WITH_SAMPLES);
+    for (part, mut report) in result.parts.iter_mut().zip(reports) {
+        let host = part.placement.hosts.concat();
+        part.placement.nics =
+            report.nics.into_iter().map(|name| NicRef { host: host.clone(), name }).collect();
+        let nics = part.placement.nics.iter().filter(|nic| seen.insert((*nic).clone()));
+        result.placement.nics.extend(nics.cloned());
+        report.observed.0.retain(|key, _| common.get(key).is_none());
+        part.observed = report.observed;
+        if !keep_samples {
+            part.samples_us = Vec::new();
+        }
+    }
+    result.observed.0.extend(common.0);
+    Ok(())
+}

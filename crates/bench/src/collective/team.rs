@@ -1,0 +1,97 @@
+//! Barriers and agreement among a task's ranks, over a tree of TCP connections.
+//!
+//! This is what nccl-tests uses MPI for. It cannot go through the library under test: a setting
+//! such as `NCCL_ALGO=Tree` forbids some collectives, and a link that corrupts data would corrupt
+//! the verdict too. Every rank must make the same calls in the same order.
+
+use std::rc::Rc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::error::{Error, Result};
+use crate::session::Session;
+use crate::tcp::interfaces::{self, Interface};
+use crate::tcp::link::Link;
+use crate::tcp::meet::{Invitation, Listener};
+
+/// Three levels hold a thousand ranks, and no rank needs many descriptors.
+const FAN_OUT: usize = 32;
+
+pub trait Message: Serialize + DeserializeOwned {}
+impl<T: Serialize + DeserializeOwned> Message for T {}
+
+pub struct Team {
+    rank: u32,
+    parent: Option<Link>,
+    children: Vec<Link>,
+}
+
+impl Team {
+    /// The task's team, which the first call forms through the controller.
+    pub fn of(session: &Session) -> Result<Rc<Self>> {
+        session.kept(|| Self::form(session))
+    }
+
+    fn form(session: &Session) -> Result<Self> {
+        let (ranks, rank) = (&session.task.ranks, session.rank as usize);
+        let below = ranks.iter().skip(rank * FAN_OUT + 1).take(FAN_OUT);
+        let guests: Vec<&str> = below.map(|child| &*child.host_name).collect();
+        let listener = (!guests.is_empty()).then(|| Listener::open(None)).transpose();
+        let listener = listener.map_err(|error| Error::Library(error.to_string()))?;
+        let offer = listener.as_ref().map(|listener| listener.invitation.to_payload());
+        let offers = session.exchange(offer.unwrap_or_default())?;
+
+        let join = |earlier: usize| {
+            let (parent, number) = (earlier / FAN_OUT, (earlier % FAN_OUT) as u8);
+            let invitation = Invitation::of_rank(&offers, parent as u32)?;
+            Ok(invitation.connect(&ranks[parent].host_name, None, number..number + 1)?.remove(0))
+        };
+        let parent = session.agree(rank.checked_sub(1).map(join).transpose())?;
+        let children = listener.map(|listener| listener.accept(&guests)).transpose()?;
+        Ok(Self { rank: session.rank, parent, children: children.unwrap_or_default() })
+    }
+
+    /// Rank 0 gets every rank's value, in rank order. The others get nothing.
+    pub fn gather<T: Message>(&self, own: T) -> Result<Vec<T>> {
+        let mut values = vec![(self.rank, own)];
+        for child in &self.children {
+            values.extend(child.receive::<Vec<(u32, T)>>()?);
+        }
+        if let Some(parent) = &self.parent {
+            return parent.send(&values).map(|()| Vec::new());
+        }
+        values.sort_by_key(|(rank, _)| *rank);
+        Ok(values.into_iter().map(|(_, value)| value).collect())
+    }
+
+    /// Every rank gets rank 0's value.
+    pub fn broadcast<T: Message>(&self, own: T) -> Result<T> {
+        let value = self.parent.as_ref().map_or(Ok(own), Link::receive)?;
+        self.children.iter().try_for_each(|child| child.send(&value))?;
+        Ok(value)
+    }
+
+    /// A barrier that gathers the values, or gives every rank the lowest failed rank's error.
+    /// A rank whose library or peer broke returns at once, and its exit releases the others.
+    pub fn agree<T: Message>(&self, session: &Session, own: Result<T>) -> Result<Vec<T>> {
+        if let Err(error @ (Error::Library(_) | Error::Waiting(_))) = own {
+            return Err(error);
+        }
+        let all: Result<Vec<T>> =
+            self.gather(own.map_err(|error| session.located(error)))?.into_iter().collect();
+        self.broadcast(all.as_ref().err().cloned())?.map_or(all, Err)
+    }
+
+    /// The interface by which this rank's machine has reached another in the team. Loopback if all
+    /// ranks are on one.
+    pub fn interface(&self) -> Result<Interface> {
+        let machine = interfaces::network_identity();
+        let outward = self.parent.iter().chain(&self.children).find_map(Link::outward_interface);
+        let found = self.gather(outward.map(|interface| (machine.clone(), interface)))?;
+        let mut found: Vec<(String, Interface)> = found.into_iter().flatten().collect();
+        found.dedup_by(|a, b| a.0 == b.0);
+        let ours = self.broadcast(found)?.into_iter().find(|(other, _)| *other == machine);
+        Ok(ours.map_or_else(Interface::loopback, |(_, interface)| interface))
+    }
+}
