@@ -7,6 +7,7 @@
 mod caveats;
 mod checks;
 mod estimate;
+mod fallback;
 mod gpus;
 mod groups;
 mod hosts;

@@ -7,6 +7,7 @@ use fabricbench_model::units::MAX_SIZES;
 use fabricbench_model::{Bytes, Options, Sampling, Spec, settings};
 
 use crate::PlanError;
+use crate::sites::Site;
 
 /// The most cases in one run: enough for every ordered pair of 1,024 hosts.
 pub const MAX_CASES: usize = 1 << 20;
@@ -18,6 +19,30 @@ const MAX_STEPS: usize = 4096;
 const MAX_DEVICES: usize = 64;
 const MAX_RANKS_PER_HOST: u32 = 256;
 const MONTH_S: u64 = 31 * 24 * 3600;
+
+/// An upper bound on the plan's size, which is checked before a step's cases are made.
+#[derive(Default)]
+pub struct Load {
+    cases: usize,
+    ranks: usize,
+}
+
+impl Load {
+    pub fn add(&mut self, sites: &[Site], sizes: usize) -> Result<(), PlanError> {
+        for site in sites {
+            let (placements, ranks) = match &site.work {
+                Ok(work) => (work.placements.len(), work.ranks.len()),
+                Err(_) => (1, site.hosts.len()),
+            };
+            self.cases += placements * sizes;
+            self.ranks += placements * sizes * ranks;
+        }
+        if self.cases > MAX_CASES || self.ranks > MAX_CASE_RANKS {
+            return Err(too_many_cases());
+        }
+        Ok(())
+    }
+}
 
 pub fn too_many_cases() -> PlanError {
     PlanError::new(

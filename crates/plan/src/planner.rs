@@ -1,5 +1,6 @@
 //! Walks the steps, and turns each curve at each site into cases to run or settled outcomes.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use fabricbench_model::{
@@ -9,12 +10,12 @@ use fabricbench_model::{
 
 use crate::caveats::Caveats;
 use crate::gpus::{self, Lack, LackKind, Sharing};
-use crate::limits::{MAX_CASE_RANKS, MAX_CASES, too_many_cases};
+use crate::limits::Load;
 use crate::schedule::Schedule;
 use crate::sites::{self, Groupings, Site, Work};
 use crate::steps::{Request, Step};
 use crate::sweep::{self, Curve};
-use crate::{PlanError, checks, hosts};
+use crate::{PlanError, checks, fallback, hosts};
 
 pub fn plan<'a>(
     spec: &'a Spec,
@@ -57,96 +58,32 @@ struct Planner<'a> {
     load: Load,
 }
 
-/// An upper bound on the plan's size, which is checked before a step's cases are made.
-#[derive(Default)]
-struct Load {
-    cases: usize,
-    ranks: usize,
-}
-
-impl Load {
-    fn add(&mut self, sites: &[Site], sizes: usize) -> Result<(), PlanError> {
-        for site in sites {
-            let (placements, ranks) = match &site.work {
-                Ok(work) => (work.placements.len(), work.ranks.len()),
-                Err(_) => (1, site.hosts.len()),
-            };
-            self.cases += placements * sizes;
-            self.ranks += placements * sizes * ranks;
-        }
-        if self.cases > MAX_CASES || self.ranks > MAX_CASE_RANKS {
-            return Err(too_many_cases());
-        }
-        Ok(())
-    }
-}
-
 impl<'a> Planner<'a> {
     fn step(&mut self, step: &Step<'a>) -> Result<(), PlanError> {
         gpus::check_devices(step, self.hosts)?;
         if step.new_process {
             self.schedule.start_new_workers();
         }
-        let curves = self.curves(step)?;
-        let variants = &step.descriptor.variants;
-        let position =
-            |curve: &Curve| variants.iter().take_while(|one| *one != curve.variant).count();
-        let mut sites: Vec<Option<Vec<Site>>> = variants.iter().map(|_| None).collect();
-        for curve in &curves {
-            let sites = match &mut sites[position(curve)] {
-                Some(sites) => sites,
-                unset => unset.insert(sites::sites(
-                    step,
-                    curve.variant,
-                    self.hosts,
-                    &mut self.groupings,
-                )?),
-            };
-            checks::curve(self.spec, curve, self.hosts, sites)?;
-            self.load.add(sites, step.sizes(curve.variant).len())?;
+        let on_cpus = fallback::runs_on_cpus(step, self.hosts, &mut self.caveats);
+        let curves = sweep::curves(step, on_cpus)?;
+        // Curves of one variant, which its condition identifies, share their sites.
+        let mut sites: HashMap<&Case, Vec<Site>> = HashMap::new();
+        for curve @ Curve { variant, .. } in &curves {
+            if let Entry::Vacant(entry) = sites.entry(&variant.when) {
+                entry.insert(sites::sites(step, variant, self.hosts, &mut self.groupings)?);
+            }
+            checks::curve(self.spec, curve, self.hosts, &sites[&variant.when])?;
+            self.load.add(&sites[&variant.when], step.sizes(variant).len())?;
         }
         for curve in &curves {
             self.applied.extend(curve.values.0.keys().cloned());
             self.caveats.libraries(curve, self.hosts);
             let sizes = step.sizes(curve.variant);
-            for site in sites[position(curve)].iter().flatten() {
-                self.place(step, curve, site, &sizes);
-            }
+            sites[&curve.variant.when]
+                .iter()
+                .for_each(|site| self.place(step, curve, site, &sizes));
         }
         Ok(())
-    }
-
-    /// Where no host has a GPU, the curves for CPUs take over if their libraries are at hand.
-    fn curves(&mut self, step: &Step<'a>) -> Result<Vec<Curve<'a>>, PlanError> {
-        let gpu_expected = |host: &&Host| {
-            !host.inventory.gpus.is_empty()
-                || host.inventory.gpu_problem.as_ref().is_some_and(|problem| problem.broken)
-        };
-        let mut open = step.descriptor.parameters.iter();
-        let fallback = open.find_map(|parameter| {
-            let value = parameter.without_gpus.as_ref()?;
-            let given = step.options.parameters.contains_key(&parameter.name);
-            (!given).then(|| format!("{}={value}", parameter.name))
-        });
-        let Some(fallback) = fallback.filter(|_| !self.hosts.iter().any(gpu_expected)) else {
-            return sweep::curves(step, false);
-        };
-        let on_cpus = sweep::curves(step, true)?;
-        let lacking =
-            on_cpus.iter().filter(|curve| curve.environment.is_none()).find_map(|curve| {
-                let absent = |library: &&String| {
-                    self.hosts.iter().all(|host| hosts::version(host, None, library).is_none())
-                };
-                curve.variant.libraries.iter().find(absent)
-            });
-        if let Some(library) = lacking {
-            self.caveats.note(format!(
-                "With no GPU, {fallback} can run on CPUs: name an environment that has {library}."
-            ));
-            return sweep::curves(step, false);
-        }
-        self.caveats.note(format!("No chosen host has a GPU, so {fallback} runs on CPUs."));
-        Ok(on_cpus)
     }
 
     fn place(

@@ -7,7 +7,7 @@ use fabricbench_model::{Micros, Observed};
 use serde::{Deserialize, Serialize};
 
 use super::operation::Operation;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::watch::Watch;
 
 pub trait Backend {
@@ -66,4 +66,12 @@ pub struct RankReport {
     pub nics: Vec<String>,
     /// Another process used the GPU.
     pub disturbed: bool,
+}
+
+/// A refusal that only some ranks may get leaves no way to go on.
+pub fn fatal(error: Error) -> Error {
+    match error {
+        Error::Skipped(reason) => Error::Library(reason),
+        other => other,
+    }
 }

@@ -20,8 +20,8 @@ mod tests;
 
 use std::cell::RefCell;
 
-use fabricbench_model::case::{LIBRARY, SIZE_BYTES};
-use fabricbench_model::{Bandwidth, Descriptor, Measurement, PlannedCase, observed};
+use fabricbench_model::case::LIBRARY;
+use fabricbench_model::{Bandwidth, Descriptor, Measurement, PlannedCase};
 
 use self::backend::Backend;
 use self::kinds::Kind;
@@ -29,7 +29,7 @@ use self::operation::Operation;
 pub use self::presets::presets;
 use self::probe::Run;
 use self::team::Team;
-use crate::benchmark::Benchmark;
+use crate::benchmark::{Benchmark, set_actual_size};
 use crate::error::{Error, Result, required};
 use crate::harness;
 use crate::session::Session;
@@ -74,9 +74,7 @@ fn measure_on(
     case: &PlannedCase,
     result: &mut Measurement,
 ) -> Result<()> {
-    let requested = case.case.size().filter(|requested| *requested != operation.size());
-    result.observed.set_known(observed::REQUESTED_SIZE_BYTES, requested);
-    result.case.set(SIZE_BYTES, operation.size());
+    set_actual_size(result, operation.size());
     result.parts = report::parts(session);
 
     let team = Team::of(session)?;

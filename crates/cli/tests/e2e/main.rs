@@ -1,6 +1,8 @@
 //! End-to-end tests of the binary. They share one test program, since each costs a link.
 
 mod api;
+mod between_hosts;
+mod collectives;
 #[path = "../common/mod.rs"]
 mod common;
 mod controller;
@@ -8,4 +10,5 @@ mod enrolment;
 mod faults;
 mod files;
 mod kills;
+mod network;
 mod run;

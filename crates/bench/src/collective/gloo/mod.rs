@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use self::python::{Failure, Python};
-use super::backend::{Backend, Burst, RankReport, Span};
+use super::backend::{Backend, Burst, RankReport, Span, fatal};
 use super::operation::Operation;
 use super::report;
 use super::team::Team;
@@ -63,7 +63,7 @@ pub(super) fn start(session: &Session) -> Result<Box<dyn Backend>> {
     // Left to itself, Gloo takes the address of the host's name, which is often loopback.
     let proven = team.interface()?;
     let interface = requested.unwrap_or(proven.name);
-    gloo.join(session, &team, proven.address, &interface)?;
+    gloo.join(session, &team, proven.address, &interface).map_err(fatal)?;
     if session.task.ranks.len() > 1 {
         gloo.report.observed.set(observed::TRANSPORT, Transport::Sockets);
         gloo.report.nics = interface.split(',').map(str::to_owned).collect();
@@ -133,7 +133,7 @@ impl Gloo {
 /// PyTorch raises one type of exception for nearly everything, so its words must tell.
 fn classify(failure: Failure) -> Error {
     let message = match failure {
-        Failure::Ended(how) => return Error::Library(format!("PyTorch's process ended ({how})")),
+        Failure::Lost(fate) => return Error::Library(format!("PyTorch's process {fate}")),
         Failure::Raised(message) => message.lines().next().unwrap_or_default().to_owned(),
     };
     let mentions = |words: &[&str]| words.iter().any(|word| message.to_lowercase().contains(word));

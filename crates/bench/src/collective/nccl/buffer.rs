@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use fabricbench_model::Bytes;
 
-use super::communicator::{Communicator, fatal};
-use crate::collective::backend::Span;
+use super::communicator::Communicator;
+use crate::collective::backend::{Span, fatal};
 use crate::collective::data::MAX_TILE_BYTES;
 use crate::cuda::{Context, DeviceMemory, Function, Launch, Module, Stream};
 use crate::error::{Error, Result};
@@ -37,8 +37,8 @@ impl Buffer {
         let first_difference = DeviceMemory::new(context, Bytes(8))?;
         let (api, mut address, mut plain) = (communicator.api, 0, None);
         match api.ncclMemAlloc {
-            // SAFETY: the context is current, and NCCL writes one address.
             Some(allocate) => {
+                // SAFETY: the context is current, and NCCL writes one address.
                 api.check("ncclMemAlloc", unsafe { allocate(&mut address, size.0 as usize) })?
             }
             None => address = plain.insert(DeviceMemory::new(context, size)?).address,

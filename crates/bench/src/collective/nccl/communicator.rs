@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::api::{self, Api, Comm, UniqueId};
 use super::library::Library;
 use super::log::Log;
+use crate::collective::backend::fatal;
 use crate::collective::report;
 use crate::cuda::sys::{self, CUresult};
 use crate::cuda::{self, Context, Stream};
@@ -140,14 +141,6 @@ impl Drop for Communicator {
     fn drop(&mut self) {
         // SAFETY: it is this value's communicator.
         unsafe { (self.api.ncclCommAbort)(self.raw) };
-    }
-}
-
-/// A refusal that only some ranks may get leaves no way to go on.
-pub(super) fn fatal(error: Error) -> Error {
-    match error {
-        Error::Skipped(reason) => Error::Library(reason),
-        other => other,
     }
 }
 

@@ -19,7 +19,7 @@ use self::buffer::Buffer;
 pub use self::call::Call;
 pub use self::communicator::{Communicator, Elements};
 pub use self::library::Library;
-use super::backend::{Backend, Burst, RankReport, Span};
+use super::backend::{Backend, Burst, RankReport, Span, fatal};
 use super::kinds;
 use super::operation::Operation;
 use super::team::Team;
@@ -51,13 +51,13 @@ pub(super) fn start(session: &Session) -> Result<Box<dyn Backend>> {
         session.agree(loaded.and_then(|library| Ok((library, Watch::claim(session, gpu)?))))?;
     let numa_node = numa::node_of_device(&library.device.pci_address()?);
     let numa_node = numa_node.filter(|_| numa::bind_to_node(numa_node));
-    let context = Context::primary(library.device).map_err(communicator::fatal)?;
-    let stream = Stream::new(&context).map_err(communicator::fatal)?;
+    let context = Context::primary(library.device).map_err(fatal)?;
+    let stream = Stream::new(&context).map_err(fatal)?;
 
     let communicator = Rc::new(Communicator::join(session, library, &context)?);
     let team = Team::of(session)?;
     let size = buffer_size(session, &team, &context)?;
-    let buffer = Buffer::new(&communicator, &context, size).map_err(communicator::fatal)?;
+    let buffer = Buffer::new(&communicator, &context, size).map_err(fatal)?;
     Ok(Box::new(Nccl { graphs: HashMap::new(), buffer, stream, communicator, watch, numa_node }))
 }
 
