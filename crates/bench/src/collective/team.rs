@@ -83,6 +83,11 @@ impl Team {
         self.broadcast(all.as_ref().err().cloned())?.map_or(all, Err)
     }
 
+    /// Fails if a neighbour has died or been cut off, which a library may never notice.
+    pub fn ensure_whole(&self) -> Result<()> {
+        self.parent.iter().chain(&self.children).try_for_each(Link::ensure_open)
+    }
+
     /// The interface by which this rank's machine has reached another in the team. Loopback if all
     /// ranks are on one.
     pub fn interface(&self) -> Result<Interface> {

@@ -175,7 +175,11 @@ fn right_data_passes_in_every_collective() {
 fn corrupt_shifted_and_missing_data_fails_every_collective() {
     let faults: [Fault; 3] = [
         |operation, output| {
-            output.iter_mut().rev().take((operation.rank == 1).into()).for_each(|last| *last ^= 4)
+            output
+                .iter_mut()
+                .rev()
+                .take((operation.rank == 1).into())
+                .for_each(|last| *last = last.wrapping_add(1))
         },
         |_, output| {
             let shift = output.len().min(16);

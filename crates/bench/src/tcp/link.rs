@@ -1,6 +1,7 @@
 //! One connection between two ranks, and small messages over it.
 
 use std::io::{self, ErrorKind, Read, Write};
+use std::mem::MaybeUninit;
 use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
@@ -59,6 +60,16 @@ impl Link {
 
     pub fn read(&self, bytes: &mut [u8]) -> Result<()> {
         (&self.stream).read_exact(bytes).map_err(|error| self.lost(error))
+    }
+
+    /// Fails if the peer has closed the connection or been cut off. It reads nothing.
+    pub fn ensure_open(&self) -> Result<()> {
+        let (mut byte, flags) = ([MaybeUninit::uninit()], libc::MSG_PEEK | libc::MSG_DONTWAIT);
+        match SockRef::from(&self.stream).recv_with_flags(&mut byte, flags) {
+            Ok(0) => Err(self.lost(ErrorKind::UnexpectedEof.into())),
+            Err(error) if error.kind() != ErrorKind::WouldBlock => Err(self.lost(error)),
+            _ => Ok(()),
+        }
     }
 
     /// The interface that it leaves by, unless both ends are on this machine.

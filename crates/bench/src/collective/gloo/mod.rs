@@ -60,6 +60,7 @@ pub(super) fn start(session: &Session) -> Result<Box<dyn Backend>> {
     let mut gloo = session.agree(Gloo::import(session, requested.as_deref()))?;
     session.enter(Phase::Rendezvous);
     let team = Team::of(session)?;
+    gloo.python.team = Some(team.clone());
     // Left to itself, Gloo takes the address of the host's name, which is often loopback.
     let proven = team.interface()?;
     let interface = requested.unwrap_or(proven.name);
@@ -134,6 +135,7 @@ impl Gloo {
 fn classify(failure: Failure) -> Error {
     let message = match failure {
         Failure::Lost(fate) => return Error::Library(format!("PyTorch's process {fate}")),
+        Failure::Team(error) => return error,
         Failure::Raised(message) => message.lines().next().unwrap_or_default().to_owned(),
     };
     let mentions = |words: &[&str]| words.iter().any(|word| message.to_lowercase().contains(word));

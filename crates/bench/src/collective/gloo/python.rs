@@ -5,12 +5,15 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::{Child, ChildStdin, Command, Stdio};
+use std::rc::Rc;
 use std::time::Duration;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::collective::team::Team;
+use crate::error::Error;
 use crate::system;
 
 const SHIM: &str = include_str!("shim.py");
@@ -22,12 +25,15 @@ pub struct Python {
     child: Child,
     requests: ChildStdin,
     answers: BufReader<UnixStream>,
+    /// Once there is one, a wait ends if it breaks.
+    pub team: Option<Rc<Team>>,
 }
 
 pub enum Failure {
     Raised(String),
     /// What became of the process.
     Lost(String),
+    Team(Error),
 }
 
 #[derive(Deserialize)]
@@ -45,7 +51,7 @@ impl Python {
         command.args(["-c", LOADER, SHIM]).stdin(Stdio::piped()).stdout(OwnedFd::from(theirs));
         let mut child = command.env("CUDA_VISIBLE_DEVICES", "").spawn()?;
         let requests = child.stdin.take().ok_or(ErrorKind::BrokenPipe)?;
-        Ok(Self { child, requests, answers: BufReader::new(ours) })
+        Ok(Self { child, requests, answers: BufReader::new(ours), team: None })
     }
 
     pub fn call<T: DeserializeOwned>(
@@ -79,6 +85,10 @@ impl Python {
                     if std::mem::replace(&mut was_stopped, stopped) && stopped {
                         return Err(Failure::Lost("is frozen".to_owned()));
                     }
+                    self.team
+                        .iter()
+                        .try_for_each(|team| team.ensure_whole())
+                        .map_err(Failure::Team)?;
                 }
                 _ => {
                     let status = self.child.wait().map(|status| format!("ended ({status})"));

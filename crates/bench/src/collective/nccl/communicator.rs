@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::ffi::c_int;
+use std::rc::Rc;
 use std::sync::mpsc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{ptr, thread};
 
 use fabricbench_model::collective::DataType;
@@ -16,6 +17,7 @@ use super::library::Library;
 use super::log::Log;
 use crate::collective::backend::fatal;
 use crate::collective::report;
+use crate::collective::team::Team;
 use crate::cuda::sys::{self, CUresult};
 use crate::cuda::{self, Context, Stream};
 use crate::error::{Error, Result};
@@ -23,12 +25,14 @@ use crate::session::Session;
 
 /// The share of the deadline that ranks get to meet, so that this worker can still say why not.
 const RENDEZVOUS_SHARE: f64 = 0.75;
+const TEAM_CHECK: Duration = Duration::from_secs(1);
 
 pub struct Communicator {
     pub(super) api: &'static Api,
     pub(super) raw: Comm,
     log: Log,
     ranks: usize,
+    team: Rc<Team>,
     /// The version and the site's settings.
     circumstances: Observed,
     _context: Context,
@@ -55,6 +59,7 @@ impl Communicator {
     pub fn join(session: &Session, library: Library, context: &Context) -> Result<Self> {
         session.enter(Phase::Rendezvous);
         let Library { api, log, .. } = library;
+        let team = Team::of(session)?;
         let id = exchange_id(session, api)?;
         let raw = initialise(session, api, context, id).map_err(|error| {
             let interface = log.routes().bootstrap.unwrap_or_else(|| "no interface".to_owned());
@@ -64,7 +69,7 @@ impl Communicator {
         let circumstances =
             report::site_settings(session).with(observed::NCCL_VERSION, api.version());
         let ranks = session.task.ranks.len();
-        Ok(Self { api, raw, log, ranks, circumstances, _context: context.clone() })
+        Ok(Self { api, raw, log, ranks, team, circumstances, _context: context.clone() })
     }
 
     /// The version, the site's settings and the transport of the connections made so far, and the
@@ -117,10 +122,10 @@ impl Communicator {
         self.api.check("ncclRecv", status)
     }
 
-    /// Waits for the stream, and returns early if a peer dies. A frozen peer raises no error: only
-    /// the agent's deadline ends that wait.
+    /// Waits for the stream, and returns early if a peer dies or is cut off. A frozen peer raises
+    /// no error: its agent must end that wait.
     pub fn wait(&self, stream: &Stream) -> Result<()> {
-        let stream = stream.bound()?;
+        let (stream, mut checked) = (stream.bound()?, Instant::now());
         loop {
             // SAFETY: the stream is alive, and its context is current.
             match unsafe { sys::cuStreamQuery(stream) } {
@@ -131,6 +136,10 @@ impl Communicator {
             // SAFETY: the communicator is alive, and NCCL writes one status.
             unsafe { (self.api.ncclCommGetAsyncError)(self.raw, &mut status) };
             self.api.check("an operation of NCCL failed", status).map_err(fatal)?;
+            if checked.elapsed() > TEAM_CHECK {
+                self.team.ensure_whole()?;
+                checked = Instant::now();
+            }
             thread::yield_now();
         }
     }
