@@ -20,6 +20,8 @@ def fio(options: argparse.Namespace, folder: str, direction: str) -> float:
     job = [options.fio, "--name=peer", f"--directory={folder}", f"--size={options.size_mib}M"]
     job += [f"--bs={options.block_kib}k", f"--iodepth={options.depth}", "--direct=1"]
     job += ["--ioengine=io_uring", "--end_fsync=1", "--output-format=json"]
+    # Our buffers lie on huge pages. On small ones, fio can be several times slower.
+    job = ["env", "GLIBC_TUNABLES=glibc.malloc.hugetlb=1", *job, "--iomem_align=2M"]
     timed([*job, "--rw=write"])
     passes = [timed([*job, f"--rw={direction}"])[0] for _ in range(PASSES + 1)][1:]
     return median(float(json.loads(one)["jobs"][0][direction]["bw_bytes"]) for one in passes) / 1e9

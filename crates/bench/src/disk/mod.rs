@@ -158,8 +158,8 @@ impl Disk {
                 );
             }
             let queue = queue::open(&file, layout, io, &mut result.observed)?;
-            let probe =
-                Direct::new(&file, layout, queue, ThroughHost::new(rig, gpu, ctx, layout)?)?;
+            let stage = ThroughHost::new(rig, gpu, ctx, layout, &mut result.observed)?;
+            let probe = Direct::new(&file, layout, queue, stage)?;
             probe.measure(session, case.sampling, result)
         })
     }

@@ -1,12 +1,12 @@
 //! The memory at the other end of a disk transfer.
 
 use fabricbench_model::case::Memory;
-use fabricbench_model::{Bytes, GpuRef};
+use fabricbench_model::{Bytes, GpuRef, Observed};
 
 use super::Disk;
 use super::pipeline::{Block, Layout};
-use crate::error::Result;
-use crate::gpu::{Ctx, Home, Lane, Op, Rig, Route, Span};
+use crate::error::{Error, Result};
+use crate::gpu::{Ctx, EventId, Home, Lane, Op, Rig, Route, Span};
 use crate::pattern::{Mismatch, Pattern};
 use crate::system::Mapping;
 
@@ -95,14 +95,25 @@ pub struct ThroughHost<'a> {
     start: *mut u8,
     lane: Lane,
     /// For each slot, the end of its latest copy.
-    copied: Vec<crate::gpu::EventId>,
+    copied: Vec<EventId>,
 }
 
 impl<'a> ThroughHost<'a> {
-    pub fn new(rig: &'a mut Rig, gpu: &GpuRef, ctx: Ctx, layout: Layout) -> Result<Self> {
+    pub fn new(
+        rig: &'a mut Rig,
+        gpu: &GpuRef,
+        ctx: Ctx,
+        layout: Layout,
+        seen: &mut Observed,
+    ) -> Result<Self> {
         // The driver packs small allocations together, so only a large one starts on a page.
         let ring = Bytes(layout.slots() as u64 * layout.block).max(Bytes::mib(2));
-        let (slots, _) = rig.take(rig.near(gpu, Memory::Pinned), ring)?;
+        // Scattered small pages can cost a disk most of its rate.
+        let (slots, residence) = match rig.take(rig.near(gpu, Memory::HugePages), ring) {
+            Err(Error::Refused(_)) => rig.take(rig.near(gpu, Memory::Pinned), ring),
+            other => other,
+        }?;
+        residence.observe(seen);
         let start = rig.driver.pointer(slots.buffer)?;
         let lane = rig.lane(ctx)?;
         let copied =
