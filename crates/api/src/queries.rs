@@ -51,6 +51,7 @@ pub struct ImportQuery {
     /// When the run took place. By default the file's own time, or else now.
     pub at: Option<Timestamp>,
     /// For an nccl-tests log that does not name its collective.
+    #[param(inline)]
     pub collective: Option<Collective>,
     /// For a file that does not name its host.
     pub host: Option<String>,

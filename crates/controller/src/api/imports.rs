@@ -57,6 +57,7 @@ async fn import(
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct ExportQuery {
+    #[param(inline)]
     format: Format,
 }
 

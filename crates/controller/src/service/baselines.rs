@@ -32,20 +32,21 @@ impl Past {
 }
 
 impl Service {
-    /// Loads the newest of the candidate's history until `budget` measurements are held. With
-    /// `peaks`, each run has only the largest size of each curve.
+    /// Loads the newest of the candidate's history until `budget` measurements are held. A run
+    /// with more than `largest_whole` has only the largest size of each curve.
     pub(super) async fn past(
         &self,
         candidate: &RunSummary,
         left_out: &[RunId],
         mut budget: u64,
-        peaks: bool,
+        largest_whole: u32,
     ) -> Result<Past> {
-        let mut load = async |id: &RunId| -> Result<Option<Run>> {
+        let mut load = async |run: &RunSummary| -> Result<Option<Run>> {
             if budget == 0 {
                 return Ok(None);
             }
-            let run = match peaks {
+            let id = &run.info.id;
+            let run = match run.outcomes.total() > largest_whole {
                 true => self.store().peaks(id, Detail::Figures).await?,
                 false => self.store().run(id, Detail::Figures).await?,
             };
@@ -55,10 +56,10 @@ impl Service {
         let mut past = Past::default();
         let pins = self.store().baselines().await?;
         if let Some(pinned) = pins.iter().find(|pinned| suits(pinned, candidate)) {
-            past.pinned = load(&pinned.info.id).await?;
+            past.pinned = load(pinned).await?;
         }
         for earlier in self.earlier_runs(candidate, left_out).await? {
-            let run = load(&earlier.info.id).await?;
+            let run = load(&earlier).await?;
             past.history.extend(run.map(|run| (run, earlier.standing.into())));
         }
         Ok(past)

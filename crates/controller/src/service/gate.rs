@@ -60,7 +60,7 @@ impl Service {
         let named = self.load(&baselines, Detail::Figures).await?;
         let repeated = self.load(&repeats, Detail::Everything).await?;
         let past = match named.is_empty() {
-            true => self.past(&summary, &repeats, MOST_MEASUREMENTS, false).await?,
+            true => self.past(&summary, &repeats, MOST_MEASUREMENTS, u32::MAX).await?,
             false => Past::default(),
         };
         let matching = Matching { across, catalog: self.catalog() };

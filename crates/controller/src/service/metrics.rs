@@ -82,7 +82,6 @@ impl Service {
     }
 
     async fn link_gauges(&self) -> Result<(Gauge, Gauge)> {
-        let _job = self.heavy_job().await?;
         let (mut bandwidths, mut times) = (Gauge::new(), Gauge::new());
         for latest in
             self.store().latest(Timestamp(now().0 - LATEST_DAYS * DAY_MS), MOST_LINKS).await?

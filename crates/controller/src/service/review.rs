@@ -127,8 +127,9 @@ impl Service {
         let rounds = self.earlier_rounds(summary).await?;
         let went_to_its_end = matches!(summary.info.state, RunState::Complete | RunState::Partial);
         let is_gated = went_to_its_end && is_news(summary);
+        let largest_whole = if is_large(summary) { 0 } else { LARGEST_WHOLE_RUN };
         let past = match is_gated {
-            true => self.past(summary, &[], HISTORY_MEASUREMENTS, is_large(summary)).await?,
+            true => self.past(summary, &[], HISTORY_MEASUREMENTS, largest_whole).await?,
             false => Past::default(),
         };
         let matching = Matching { catalog: self.catalog(), ..Matching::default() };

@@ -9,7 +9,9 @@ use fabricbench_model::listing::RunSummary;
 use fabricbench_model::{Host, Plan, RunId, Spec};
 use fabricbench_store::{Receipt, secret};
 
-use super::{Result, Service, blocking, checks, commit, require};
+use super::{Error, Result, Service, blocking, checks, commit, require};
+
+const CANCEL_PATIENCE: Duration = Duration::from_secs(30);
 
 /// Short enough to type.
 pub fn new_run_id() -> RunId {
@@ -73,7 +75,9 @@ impl Service {
     /// A run that has ended stays as it is.
     pub async fn cancel(&self, caller: &Caller, id: &RunId) -> Result<RunSummary> {
         require(caller, Role::Runner)?;
-        if self.engine().cancel(id).await? {
+        let cancelled = tokio::time::timeout(CANCEL_PATIENCE, self.engine().cancel(id)).await;
+        let delayed = |_| Error::unavailable("the run is cancelled once the database is back");
+        if cancelled.map_err(delayed)?? {
             commit(self.store().write().await?, caller, "run.cancel", id.as_str(), "").await?;
         }
         Ok(self.store().summary(id).await?)

@@ -1,7 +1,7 @@
 //! Tries every route and RPC with no token and with each role. A route that is not listed here
 //! fails the test, so that nobody adds one without saying who may use it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fabricbench_controller::Config;
 use fabricbench_model::access::Role;
@@ -82,7 +82,7 @@ const METHODS: [&str; 5] = ["GET", "POST", "PUT", "PATCH", "DELETE"];
 const GRPC: &str = "/fabricbench.v1.Control/{method}";
 
 /// axum lists a router's paths only in its `Debug` output.
-fn served_paths(served: &Served) -> Vec<String> {
+fn served_paths(served: &Served) -> BTreeSet<String> {
     let text = format!("{:?}", served.controller.router());
     let paths = text.split("): \"").skip(1).filter_map(|rest| rest.split('"').next());
     paths.filter(|path| *path != GRPC && !path.contains("__private__")).map(str::to_owned).collect()
