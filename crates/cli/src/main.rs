@@ -10,6 +10,7 @@ mod logging;
 mod output;
 mod progress;
 mod report;
+mod search;
 mod session;
 mod signals;
 mod source;

@@ -4,6 +4,8 @@
 //! [`diagnose`] turns any runs into a [`Diagnosis`]. A [`Search`] plans the runs that make it
 //! sharp. [`simulation`] answers them from a model, with planted faults.
 
+pub mod accept;
+pub mod doctor;
 mod fleet;
 mod judge;
 mod rated;

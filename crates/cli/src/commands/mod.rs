@@ -1,10 +1,13 @@
 //! The commands, one file each.
 
+mod accept;
 mod agent;
 mod audit;
 mod backup;
 mod compare;
 mod completions;
+mod diagnose;
+mod doctor;
 mod export;
 mod gate;
 mod hosts;
@@ -37,6 +40,12 @@ pub enum Command {
     Compare(compare::Args),
     /// Decide whether a run is slower than its baseline
     Gate(gate::Args),
+    /// Name the faulty parts in some runs or, with none, run the tests that find them
+    Diagnose(diagnose::Args),
+    /// Test a cluster against what was ordered, and write the report
+    Accept(accept::Args),
+    /// Say what is missing or misconfigured, with the remedy
+    Doctor(doctor::Args),
     /// Start a controller: pages, API and agents on one port
     Serve(serve::Args),
     /// Join a controller, and measure what it assigns
@@ -68,6 +77,9 @@ impl Command {
             Self::Export(args) => export::execute(args).await,
             Self::Compare(args) => compare::execute(args).await,
             Self::Gate(args) => gate::execute(args).await,
+            Self::Diagnose(args) => diagnose::execute(args).await,
+            Self::Accept(args) => accept::execute(args).await,
+            Self::Doctor(args) => doctor::execute(args).await,
             Self::Serve(args) => serve::execute(args).await,
             Self::Agent(args) => agent::execute(args).await,
             Self::Runs(args) => runs::execute(args).await,

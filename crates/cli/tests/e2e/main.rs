@@ -6,6 +6,7 @@ mod collectives;
 #[path = "../common/mod.rs"]
 mod common;
 mod controller;
+mod diagnosis;
 mod enrolment;
 mod faults;
 mod files;

@@ -69,7 +69,10 @@ impl<'a, 'r> Expectations<'a, 'r> {
     fn of_peers(&mut self, peers: &[Timed<'a>], judgement: &mut Judgement<'a>) -> Vec<Judged<'a>> {
         let has_peers = distinct(peers.iter().map(|(trial, _)| &trial.ends)) > 1;
         let norm = norm::estimate(peers).filter(|_| has_peers);
-        let trusted = norm.is_some_and(|norm| self.can_trust(peers, norm, judgement));
+        norm.inspect(|norm| self.remark_on_noise(peers[0].0, *norm, judgement));
+        let outrun = norm.is_some_and(|norm| self.is_outrun(peers, norm, judgement));
+        // The two directions of one pair share whatever slows them.
+        let trusted = distinct(peers.iter().map(|(trial, _)| trial.path())) > 1;
         let past_level = self.former_level(peers);
         let mut judged = Vec::with_capacity(peers.len());
         for &(trial, speed) in peers {
@@ -92,7 +95,7 @@ impl<'a, 'r> Expectations<'a, 'r> {
                 _ => Judged { clears: kept.clears || other.clears, ..kept },
             };
             match [by_peers, by_past, by_rate].into_iter().flatten().reduce(sterner) {
-                Some(one) => judged.push(one),
+                Some(one) => judged.push(Judged { clears: one.clears && !outrun, ..one }),
                 None => judgement.record(trial, Standing::Unjudged),
             }
         }
@@ -129,12 +132,8 @@ impl<'a, 'r> Expectations<'a, 'r> {
         (known.len() > 1 && 4 * fell.count() >= 3 * known.len()).then_some(Norm { level, noise })
     }
 
-    /// Whether matching the norm shows health: the peers share no part that could slow them all,
-    /// and none of them shows that the hardware can do much better.
-    fn can_trust(&mut self, peers: &[Timed<'a>], norm: Norm, judgement: &mut Judgement) -> bool {
-        let fleet = &self.evidence.fleet;
-        let (first, _) = peers[0];
-        let benchmark = first.measurement.benchmark.as_str();
+    fn remark_on_noise(&mut self, trial: &Trial<'a>, norm: Norm, judgement: &mut Judgement) {
+        let benchmark = trial.measurement.benchmark.as_str();
         if norm.noise > NOTABLE_NOISE && self.noisy.insert(benchmark) {
             let (noise, hidden) = (100.0 * norm.noise, 100.0 * (1.0 - (-3.0 * norm.noise).exp()));
             judgement.notes.insert(format!(
@@ -142,8 +141,13 @@ impl<'a, 'r> Expectations<'a, 'r> {
                  {hidden:.0}% slow could pass."
             ));
         }
-        let far_above = norm.level + (4.0 * norm.noise).max(0.2);
-        let faster: Vec<&Timed> = peers.iter().filter(|(_, speed)| *speed > far_above).collect();
+    }
+
+    /// Whether a few peers are so much faster that matching the others shows no health.
+    fn is_outrun(&self, peers: &[Timed<'a>], norm: Norm, judgement: &mut Judgement) -> bool {
+        let (fleet, first) = (&self.evidence.fleet, peers[0].0);
+        let benchmark = &first.measurement.benchmark;
+        let faster: Vec<&Timed> = peers.iter().filter(|one| norm.is_outrun_by(one)).collect();
         let ends = || faster.iter().flat_map(|(trial, _)| &trial.ends);
         let outrun = first.domain != Domain::Peer
             && distinct(ends()) > 1
@@ -155,7 +159,7 @@ impl<'a, 'r> Expectations<'a, 'r> {
                 fleet.list(ends().map(|end| end.host))
             ));
         }
-        !outrun && distinct(peers.iter().map(|(trial, _)| trial.path())) > 1
+        outrun
     }
 
     fn remark_on(&self, tiers: &[Vec<Timed<'a>>], judgement: &mut Judgement<'a>) {

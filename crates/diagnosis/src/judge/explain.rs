@@ -2,7 +2,7 @@
 //! trial, then to parts that are bad with several partners, and what is left to single paths.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap, HashSet};
 
 use fabricbench_analysis::stats::{grouped, mean, median};
 
@@ -37,8 +37,9 @@ struct Steady {
     trials: Vec<usize>,
     /// The speed that the suspect seems to allow.
     cap: f64,
-    /// How much slowness it explains, in thousandths.
-    weight: u64,
+    /// Whether it was slow with a partner that is fast with others, and how much slowness it
+    /// explains, in thousandths.
+    weight: (bool, u64),
     /// Its deficit in standard errors.
     certainty: f64,
 }
@@ -51,6 +52,8 @@ struct Explainer<'a, 'f> {
     /// In standard errors. It rises with the number of parts that noise could accuse.
     threshold: f64,
     trials_of: HashMap<Suspect<'a>, Vec<usize>>,
+    /// The ports that were as fast as expected at least once.
+    fast_ports: HashSet<(End<'a>, usize)>,
     cover: Vec<Cover>,
     out: Explained<'a>,
 }
@@ -65,7 +68,9 @@ pub fn explain<'a>(fleet: &Fleet<'a>, results: &[Judged<'a>], symptom: Symptom) 
             }
         }
     }
+    let fast = results.iter().filter(|one| !trials_of.is_empty() && one.deficit() < effect);
     let mut explainer = Explainer {
+        fast_ports: fast.flat_map(|one| one.trial.ports()).collect(),
         fleet,
         results,
         symptom,
@@ -124,7 +129,13 @@ impl<'a> Explainer<'a, '_> {
         // The two directions of one visit share their luck.
         let visits = distinct(results.iter().map(|one| (one.trial.run, one.trial.path())));
         let certainty = depth * (visits as f64).sqrt() / noise;
-        let weight = (1e3 * deficits().sum::<f64>()) as u64;
+        let is_vouched = |one: &&Judged<'a>| {
+            let mut partners =
+                one.trial.ports().filter(|(end, _)| !suspect.holds(self.fleet, *end));
+            partners.all(|port| self.fast_ports.contains(&port))
+        };
+        let anchored = suspect.is_group() || results.iter().any(is_vouched);
+        let weight = (anchored, (1e3 * deficits().sum::<f64>()) as u64);
         (against <= trials.len() / 10 && certainty >= BORDERLINE).then_some(Steady {
             trials,
             cap,

@@ -21,6 +21,15 @@ pub struct Norm {
     pub noise: f64,
 }
 
+impl Norm {
+    /// Whether a trial shows that the hardware can do much better. Results of unknown origin
+    /// differ in more ways than those of one search.
+    pub fn is_outrun_by(self, (trial, speed): &Timed) -> bool {
+        let least = if trial.repeatable { trial.least_effect() } else { 0.2 };
+        speed - self.level > least.max(5.0 * self.noise)
+    }
+}
+
 /// For each trial, the best speed that its weakest port reached in any trial; and every port's best.
 pub fn weakest_bests(trials: &[Timed]) -> (Vec<f64>, Vec<f64>) {
     let mut best = HashMap::new();
@@ -45,6 +54,16 @@ pub fn upper_median(mut values: Vec<f64>) -> Option<f64> {
 /// Starts from the trials among the better half of the parts, and admits further parts for as long
 /// as their best trial fits. So half of the parts may be faulty.
 pub fn estimate(trials: &[Timed]) -> Option<Norm> {
+    let norm = grow(trials, None)?;
+    // In a search, healthy hosts among many faulty ones have met each other only here and there.
+    let faster = || trials.iter().filter(|one| one.0.repeatable && norm.is_outrun_by(one));
+    match super::distinct(faster().map(|(trial, _)| trial.path())) {
+        0 | 1 => Some(norm),
+        _ => grow(trials, faster().map(|(_, speed)| *speed).reduce(f64::min)),
+    }
+}
+
+fn grow(trials: &[Timed], start: Option<f64>) -> Option<Norm> {
     let effect = trials.first()?.0.least_effect();
     let (weakest, bests) = weakest_bests(trials);
     let shortfalls = trials.iter().zip(&weakest).map(|((_, speed), best)| best - speed);
@@ -52,7 +71,7 @@ pub fn estimate(trials: &[Timed]) -> Option<Norm> {
     let scatter = median(trials.iter().filter_map(|(trial, _)| scatter(trial))).unwrap_or(0.0);
     let most = UNPROVEN_NOISE.max(2.0 * repeats).max(2.0 * scatter);
 
-    let mut bar = upper_median(bests)?;
+    let mut bar = start.or(upper_median(bests))?;
     let mut admitted = 0;
     loop {
         let fits = trials.iter().zip(&weakest).filter(|(_, best)| **best >= bar);

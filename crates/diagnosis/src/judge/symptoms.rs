@@ -59,7 +59,9 @@ pub fn blame<'a>(evidence: &'a Evidence<'a>) -> Vec<Blame<'a>> {
         if !tried().any(|(_, bad)| bad) {
             continue;
         }
-        for (_, family) in grouped(tried(), |(trial, _)| (trial.curve, trial.domain)) {
+        let kind =
+            |trial: &'a Trial| (&trial.measurement.benchmark, trial.domain, trial.ends.len());
+        for (_, family) in grouped(tried(), |(trial, _)| kind(trial)) {
             // A sweep shows the symptom if any of its sizes does.
             let sweeps = grouped(family, |(trial, _)| (trial.run, &trial.ends));
             let worst =

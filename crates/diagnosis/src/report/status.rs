@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 
 use fabricbench_model::FindingKind;
+use fabricbench_model::inventory::{Nic, NicKind};
 
 use super::describe::Located;
 use super::{HostReport, HostStatus};
 use crate::SEARCH_LABEL;
-use crate::fleet::{End, HostIndex};
+use crate::fleet::{End, HostIndex, Slot};
 use crate::judge::{Domain, Evidence, Judgement, Standing};
 
 pub fn of_hosts(
@@ -100,9 +101,26 @@ impl<'a> Gaps<'a> {
             _ if self.needs_network && !has(Domain::Network, Standing::Cleared) => {
                 Some("it was not tested with other hosts".to_owned())
             }
+            _ if self.needs_network => self.idle_nic(host, own),
             _ => None,
         };
         inside.into_iter().find_map(failure).or_else(|| own.iter().find_map(gap)).or_else(overall)
+    }
+
+    /// A NIC of the GPUs' fabric that no test was pinned to.
+    fn idle_nic(&self, host: HostIndex, own: &BTreeMap<(Domain, End), Standing>) -> Option<String> {
+        let is_idle = |nic: &&Nic| {
+            let end = End { host, slot: Slot::Nic(&nic.name) };
+            matches!(nic.kind, Some(NicKind::Infiniband | NicKind::Roce))
+                && nic.up == Some(true)
+                && !nic.nearest_gpus.is_empty()
+                && !own.contains_key(&(Domain::Network, end))
+        };
+        let nic = self.evidence.fleet[host].inventory?.nics.iter().find(is_idle)?;
+        Some(format!(
+            "{} was not tested: that takes NCCL, and another host with the same rail",
+            nic.name
+        ))
     }
 }
 

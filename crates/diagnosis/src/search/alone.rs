@@ -51,6 +51,17 @@ pub fn has_nccl(host: &RunHost, options: &SearchOptions) -> bool {
     versions.is_some_and(|versions| versions.contains_key(version::NCCL))
 }
 
+/// An environment in which every host with GPUs has NCCL, unless they all have the system's.
+pub fn environment(hosts: &[RunHost]) -> Option<String> {
+    let with_gpus = || hosts.iter().filter(|host| gpu_count(host) > 0);
+    let declared = with_gpus().next()?.inventory.iter().flat_map(|own| &own.environments);
+    let serves = |environment: &Option<String>| {
+        let options = SearchOptions { environment: environment.clone(), ..Default::default() };
+        with_gpus().all(|host| has_nccl(host, &options))
+    };
+    [None].into_iter().chain(declared.map(|one| Some(one.name.clone()))).find(serves)?
+}
+
 pub fn kinds(hosts: &[RunHost], options: &SearchOptions) -> Vec<Kind> {
     let kind_of =
         |host: &usize| (gpu_count(&hosts[*host]).min(2), has_nccl(&hosts[*host], options));

@@ -25,7 +25,8 @@ pub struct SearchOptions {
     pub exhaustive: bool,
     /// End by sustaining traffic among the cleared hosts for this long.
     pub duration_s: Option<u64>,
-    /// The agents' environment to load NCCL from.
+    /// The agents' environment to load NCCL from. By default the system's NCCL or, if some hosts
+    /// lack that, an environment in which they all have it.
     pub environment: Option<String>,
     /// Further benchmarks for each host alone.
     pub also: Vec<String>,
@@ -72,7 +73,8 @@ pub struct Search {
 
 impl Search {
     /// `id` becomes the value of [`SEARCH_LABEL`]. The hosts need their inventories.
-    pub fn new(id: &str, mut hosts: Vec<RunHost>, options: SearchOptions) -> Self {
+    pub fn new(id: &str, mut hosts: Vec<RunHost>, mut options: SearchOptions) -> Self {
+        options.environment = options.environment.take().or_else(|| alone::environment(&hosts));
         hosts.sort_by_cached_key(pairing::order);
         let (kinds, rails) = (alone::kinds(&hosts, &options), rails::of(&hosts, &options));
         let mut stages: VecDeque<_> =
@@ -133,6 +135,10 @@ impl Search {
 
     pub fn runs(&self) -> &[Run] {
         &self.runs
+    }
+
+    pub fn into_runs(self) -> Vec<Run> {
+        self.runs
     }
 
     pub fn conclude(&self, history: &[&Run]) -> Diagnosis {

@@ -1,0 +1,274 @@
+//! What an order asks of each host, and how a host stands against it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fabricbench_model::inventory::{Gpu, Nic, PcieLink};
+use fabricbench_model::{Bandwidth, FindingKind, Flag, Inventory, observed};
+
+use super::order::{Gpus, NETWORK, Nics, Order};
+use super::{Checked, Grade, Rule};
+use crate::fleet::{End, Fleet, HostIndex, Slot};
+use crate::judge::{Domain, Trial};
+use crate::{Diagnosis, HostReport, HostStatus};
+
+type Answer = (Grade, String);
+
+pub enum Criterion<'a> {
+    Present,
+    Gpus(&'a Gpus),
+    Pcie(PcieLink),
+    Nvlinks(u32),
+    /// A lone host has nobody to send to.
+    Nics {
+        ordered: &'a Nics,
+        need_traffic: bool,
+    },
+    Floor(&'a str, Bandwidth),
+    NoFindings {
+        need_network: bool,
+    },
+}
+
+/// A host that took part, with its good results.
+pub struct Subject<'a> {
+    pub fleet: &'a Fleet<'a>,
+    pub host: HostIndex,
+    pub trials: &'a [&'a Trial<'a>],
+    pub report: &'a HostReport,
+    pub diagnosis: &'a Diagnosis,
+}
+
+pub fn of(order: &Order, hosts: usize) -> Vec<Criterion<'_>> {
+    let mut criteria = vec![Criterion::Present];
+    if let Some(gpus) = &order.gpus {
+        let (generation, width) = (gpus.pcie_generation.unwrap_or(0), gpus.pcie_width.unwrap_or(0));
+        criteria.push(Criterion::Gpus(gpus));
+        criteria.extend(
+            (generation > 0 || width > 0)
+                .then_some(Criterion::Pcie(PcieLink { generation, width })),
+        );
+        criteria.extend(gpus.nvlinks.map(Criterion::Nvlinks));
+    }
+    criteria.extend(
+        order.nics.iter().map(|ordered| Criterion::Nics { ordered, need_traffic: hosts > 1 }),
+    );
+    criteria.extend(order.floors_gbs.iter().map(|(name, floor)| Criterion::Floor(name, *floor)));
+    criteria.push(Criterion::NoFindings { need_network: hosts > 1 });
+    criteria
+}
+
+fn graded(met: bool, found: String) -> Answer {
+    (if met { Grade::Pass } else { Grade::Fail }, found)
+}
+
+fn untested(why: impl Into<String>) -> Answer {
+    (Grade::Untested, why.into())
+}
+
+impl Criterion<'_> {
+    pub fn rule(&self) -> Rule {
+        let some = |text: Option<String>| text.unwrap_or_default();
+        let (name, requires) = match self {
+            Self::Present => ("Present", "It joined, and was online for the tests".to_owned()),
+            Self::Gpus(gpus) => {
+                let model = some(gpus.model.as_ref().map(|model| format!(" of model {model}")));
+                ("GPUs", format!("{}{model}, each of them tested", gpus.count))
+            }
+            Self::Pcie(PcieLink { generation, width }) => {
+                let generation = some((*generation > 0).then(|| format!(" {generation}")));
+                let width = some((*width > 0).then(|| format!(" x{width}")));
+                ("PCIe", format!("PCIe{generation}{width} or better under load, on every GPU"))
+            }
+            Self::Nvlinks(count) => ("NVLinks", format!("{count} up on every GPU")),
+            Self::Nics { ordered, need_traffic } => {
+                let kind = some(ordered.kind.map(|kind| format!(" {kind}")));
+                let rate = some(ordered.rate_gbit.map(|rate| format!(" at {rate} Gb/s")));
+                let traffic = if *need_traffic { ", each of them carrying traffic" } else { "" };
+                ("NICs", format!("{}{kind} up{rate}{traffic}", ordered.count))
+            }
+            Self::Floor(NETWORK, floor) => (NETWORK, format!("At least {floor} on every NIC, with its best partner")),
+            Self::Floor(name, floor) => (*name, format!("At least {floor}, wherever in the host it is slowest")),
+            Self::NoFindings { .. } => {
+                ("Diagnosis", "No part is slow beside its peers or its link's rate, unsteady, or delivers wrong data".to_owned())
+            }
+        };
+        Rule { name: name.to_owned(), requires }
+    }
+
+    pub fn check(&self, subject: Option<&Subject>) -> Checked {
+        let own =
+            subject.and_then(|subject| Some((subject, subject.fleet[subject.host].inventory?)));
+        let (result, found) = match (self, subject, own) {
+            (Self::Present, None, _) => {
+                (Grade::Fail, "it never joined, or was not online".to_owned())
+            }
+            (_, None, _) => untested(""),
+            (Self::Present, Some(_), _) => (Grade::Pass, "yes".to_owned()),
+            (Self::Floor(name, floor), Some(subject), _) => subject.floor(name, *floor),
+            (Self::NoFindings { need_network }, Some(subject), _) => {
+                subject.findings(*need_network)
+            }
+            (_, _, None) => untested("the results hold no inventory"),
+            (Self::Gpus(ordered), _, Some((subject, own))) => subject.gpus(own, ordered),
+            (Self::Pcie(least), _, Some((subject, own))) => subject.pcie(own, *least),
+            (Self::Nvlinks(least), _, Some((_, own))) => nvlinks(own, *least),
+            (Self::Nics { ordered, need_traffic }, _, Some((subject, own))) => {
+                subject.nics(own, ordered, *need_traffic)
+            }
+        };
+        Checked { criterion: self.rule().name, result, found }
+    }
+}
+
+fn nvlinks(own: &Inventory, least: u32) -> Answer {
+    let active =
+        own.gpus.iter().map(|gpu| (gpu.nvlinks.as_ref().map(|links| links.active), gpu.index));
+    match active.min() {
+        Some((Some(up), _)) if up >= least => (Grade::Pass, up.to_string()),
+        Some((Some(up), index)) => (Grade::Fail, format!("{up} on GPU {index}")),
+        _ => untested("no NVLinks are known"),
+    }
+}
+
+impl Subject<'_> {
+    fn is_here(&self, name: &str) -> bool {
+        self.fleet.find(name).is_none_or(|host| host == self.host)
+    }
+
+    fn gpus(&self, own: &Inventory, ordered: &Gpus) -> Answer {
+        let words = |text: &str| -> Vec<String> {
+            let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+            words.map(str::to_lowercase).collect()
+        };
+        let wanted = words(ordered.model.as_deref().unwrap_or_default());
+        let is_ordered = |gpu: &&Gpu| {
+            let model = words(gpu.model.as_deref().unwrap_or_default());
+            !gpu.mig && wanted.iter().all(|word| model.contains(word))
+        };
+        let fitting: Vec<&Gpu> = own.gpus.iter().filter(is_ordered).collect();
+        let used = self.trials.iter().flat_map(|trial| &trial.measurement.placement.gpus);
+        let used: BTreeSet<u32> =
+            used.filter(|gpu| self.is_here(&gpu.host)).map(|gpu| gpu.index).collect();
+        let tested = fitting.iter().filter(|gpu| used.contains(&gpu.index)).count();
+        let other = own.gpus.iter().find(|gpu| !is_ordered(gpu)).and_then(|gpu| gpu.model.as_ref());
+        match fitting.len() {
+            count if count < ordered.count => (
+                Grade::Fail,
+                format!(
+                    "{count}{}",
+                    other.map(|model| format!("; found {model}")).unwrap_or_default()
+                ),
+            ),
+            count if tested < ordered.count => untested(format!("{tested} of {count} were tested")),
+            count => (Grade::Pass, count.to_string()),
+        }
+    }
+
+    /// An idle GPU lowers its generation, so only a reading under load can pass.
+    fn pcie(&self, own: &Inventory, least: PcieLink) -> Answer {
+        let under_load = |gpu: &Gpu| {
+            let of_gpu = self.trials.iter().filter(|trial| {
+                trial.domain == Domain::HostLink && trial.ends[0].slot == Slot::Gpu(gpu.index)
+            });
+            let links = of_gpu.filter_map(|trial| {
+                let read = |key| u32::try_from(trial.measurement.observed.count(key)?).ok();
+                Some((read(observed::PCIE_WIDTH)?, read(observed::PCIE_GENERATION)?))
+            });
+            links.max().map(|(width, generation)| PcieLink { generation, width })
+        };
+        let falls_short =
+            |link: &PcieLink| link.generation < least.generation || link.width < least.width;
+        let answer = |gpu: &Gpu| match (under_load(gpu), gpu.pcie_max) {
+            (Some(link), _) | (None, Some(link)) if falls_short(&link) => {
+                (Grade::Fail, format!("{link} on GPU {}", gpu.index))
+            }
+            (Some(link), _) => (Grade::Pass, link.to_string()),
+            (None, _) => untested(format!("GPU {} was not read under load", gpu.index)),
+        };
+        own.gpus.iter().map(answer).max().unwrap_or_else(|| untested("no GPU"))
+    }
+
+    fn nics(&self, own: &Inventory, ordered: &Nics, need_traffic: bool) -> Answer {
+        let of_kind = |nic: &&Nic| {
+            nic.up != Some(false) && ordered.kind.is_none_or(|kind| nic.kind == Some(kind))
+        };
+        let is_fast = |nic: &Nic| {
+            ordered
+                .rate_gbit
+                .map_or(Some(true), |least| Some(nic.rate_gbs?.0 * 8.0 >= least * 0.999))
+        };
+        let rated =
+            |wanted| own.nics.iter().filter(of_kind).filter(move |nic| is_fast(nic) == wanted);
+        let used = self.trials.iter().flat_map(|trial| &trial.measurement.placement.nics);
+        let used = used
+            .filter(|nic| self.is_here(&nic.host))
+            .filter_map(|nic| self.fleet.nic(self.host, &nic.name));
+        let used: BTreeSet<&String> = used.map(|nic| &nic.name).collect();
+        let (count, carried) = (
+            rated(Some(true)).count(),
+            rated(Some(true)).filter(|nic| used.contains(&nic.name)).count(),
+        );
+        if count + rated(None).count() < ordered.count {
+            let slow = rated(Some(false)).filter_map(|nic| {
+                Some(format!("; {} at {} Gb/s", nic.name, nic.rate_gbs?.0 * 8.0))
+            });
+            (Grade::Fail, format!("{count}{}", slow.collect::<String>()))
+        } else if count < ordered.count {
+            untested("a link's rate cannot be read")
+        } else if need_traffic && carried < ordered.count {
+            untested(format!("{carried} of {count} carried traffic"))
+        } else {
+            (Grade::Pass, count.to_string())
+        }
+    }
+
+    /// Each place counts with its best result, so that a slow partner does not fail this host.
+    fn floor(&self, name: &str, floor: Bandwidth) -> Answer {
+        let mut best: BTreeMap<(Vec<End>, usize), f64> = BTreeMap::new();
+        for trial in self.trials.iter().filter(|trial| !trial.measurement.has(Flag::Cached)) {
+            let place = match (name, trial.domain) {
+                (NETWORK, Domain::Network)
+                    if trial.ends.len() == 2 && !trial.bypassed.contains(&self.host) =>
+                {
+                    trial
+                        .ports()
+                        .find(|(end, _)| end.host == self.host)
+                        .map(|(end, side)| (vec![end], side))
+                }
+                (_, Domain::Network) => None,
+                _ => (trial.measurement.benchmark == name).then(|| (trial.ends.clone(), 0)),
+            };
+            if let Some((place, speed)) = place.zip(trial.speed()) {
+                best.entry(place).and_modify(|best| *best = best.max(speed)).or_insert(speed);
+            }
+        }
+        let Some(slowest) = best.into_values().reduce(f64::min) else {
+            return untested("not measured");
+        };
+        let unsure = name == NETWORK && self.report.status == HostStatus::Untested;
+        match graded(slowest >= floor.0.ln(), Bandwidth(slowest.exp()).to_string()) {
+            (Grade::Fail, found) if unsure => {
+                untested(format!("{found}, perhaps because of its partner"))
+            }
+            answer => answer,
+        }
+    }
+
+    fn findings(&self, need_network: bool) -> Answer {
+        let reason = self.report.reason.clone().unwrap_or_default();
+        let about_it =
+            || self.diagnosis.findings.iter().filter(|one| one.concerns(&self.report.name));
+        let networked = self.trials.iter().any(|trial| trial.domain == Domain::Network);
+        match self.report.status {
+            HostStatus::Faulty => (Grade::Fail, reason),
+            HostStatus::Suspect if about_it().any(|one| one.kind != FindingKind::Undetermined) => {
+                (Grade::Fail, reason)
+            }
+            HostStatus::Suspect | HostStatus::Untested => untested(reason),
+            HostStatus::Cleared if need_network && !networked => {
+                untested("it was not tested with other hosts")
+            }
+            HostStatus::Cleared => (Grade::Pass, "cleared".to_owned()),
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! Holds a cluster to what was ordered. A host passes only if every criterion was tested and met.
+
+mod criteria;
+mod html;
+mod order;
+
+use std::collections::HashMap;
+
+use fabricbench_model::{ParseError, Run, Timestamp, Verdict, hostlist, word_enum};
+use serde::{Deserialize, Serialize};
+
+use self::criteria::{Criterion, Subject};
+pub use self::order::{Gpus, Nics, Order};
+use crate::judge::{self, Evidence, Trial};
+use crate::{Diagnosis, report};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Acceptance {
+    pub verdict: Verdict,
+    pub name: Option<String>,
+    /// What each host must meet, in the order of its checks.
+    pub criteria: Vec<Rule>,
+    pub hosts: Vec<HostResult>,
+    /// Slurm host lists.
+    pub passed_hosts: String,
+    pub failed_hosts: String,
+    pub untested_hosts: String,
+    pub started_at: Option<Timestamp>,
+    pub finished_at: Option<Timestamp>,
+    pub diagnosis: Diagnosis,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rule {
+    pub name: String,
+    pub requires: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HostResult {
+    pub name: String,
+    pub result: Grade,
+    pub checks: Vec<Checked>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Checked {
+    pub criterion: String,
+    pub result: Grade,
+    pub found: String,
+}
+
+word_enum! {
+    /// The greatest of a host's checks is its result.
+    pub enum Grade {
+        Pass = "pass",
+        Untested = "untested",
+        Fail = "fail",
+    }
+}
+
+/// An ordered host that is in none of the runs fails.
+pub fn accept(order: &Order, runs: &[&Run]) -> Result<Acceptance, ParseError> {
+    let names = order.host_names()?;
+    let evidence = Evidence::gather(runs, &[]);
+    let diagnosis = report::write(&evidence, &judge::judge(&evidence, &order.rated));
+    let mut trials: HashMap<_, Vec<&Trial>> = HashMap::new();
+    for trial in evidence.trials.iter().filter(|trial| trial.speed().is_some()) {
+        trial.ends.iter().for_each(|end| trials.entry(end.host).or_default().push(trial));
+    }
+    let reports: HashMap<_, _> = evidence.fleet.hosts().zip(&diagnosis.hosts).collect();
+    let criteria = criteria::of(order, names.len());
+    let host = |name: &String| {
+        let subject = evidence.fleet.find(name).map(|host| Subject {
+            fleet: &evidence.fleet,
+            host,
+            trials: trials.get(&host).map(Vec::as_slice).unwrap_or_default(),
+            report: reports[&host],
+            diagnosis: &diagnosis,
+        });
+        let checks: Vec<Checked> = criteria.iter().map(|one| one.check(subject.as_ref())).collect();
+        let result = checks.iter().map(|check| check.result).max().unwrap_or(Grade::Untested);
+        HostResult { name: name.clone(), result, checks }
+    };
+    let hosts: Vec<HostResult> = names.iter().map(host).collect();
+    let list =
+        |grade| hostlist::compress(hosts.iter().filter(|h| h.result == grade).map(|h| &h.name));
+    let verdict = match hosts.iter().map(|host| host.result).max() {
+        Some(Grade::Fail) => Verdict::Finding,
+        Some(Grade::Pass) => Verdict::Pass,
+        _ => Verdict::Inconclusive,
+    };
+    Ok(Acceptance {
+        verdict: verdict.max(diagnosis.verdict),
+        name: order.name.clone(),
+        criteria: criteria.iter().map(Criterion::rule).collect(),
+        passed_hosts: list(Grade::Pass),
+        failed_hosts: list(Grade::Fail),
+        untested_hosts: list(Grade::Untested),
+        hosts,
+        started_at: runs.iter().filter_map(|run| run.info.started_at).min(),
+        finished_at: runs.iter().filter_map(|run| run.info.finished_at).max(),
+        diagnosis,
+    })
+}
+
+impl Acceptance {
+    /// The answer in one sentence.
+    pub fn headline(&self) -> String {
+        let count = |grade| self.hosts.iter().filter(|host| host.result == grade).count();
+        let (passed, failed, untested) =
+            (count(Grade::Pass), count(Grade::Fail), count(Grade::Untested));
+        let answer = match self.verdict {
+            Verdict::Pass => "Accepted",
+            Verdict::Finding => "Not accepted",
+            _ => "Not fully tested",
+        };
+        let simulated = if self.diagnosis.simulated { " (simulated)" } else { "" };
+        format!("{answer}{simulated}: {passed} passed, {failed} failed, {untested} untested")
+    }
+}

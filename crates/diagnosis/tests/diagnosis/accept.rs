@@ -1,0 +1,99 @@
+use fabricbench_diagnosis::accept::{Acceptance, Grade, Order, accept};
+use fabricbench_model::Run;
+
+use super::*;
+
+const ORDER: &str = r#"
+    hosts = "node[01-04]"
+    gpus = { count = 8, model = "sxm", pcie_generation = 5, pcie_width = 16, nvlinks = 18 }
+    nics = { count = 8, kind = "infiniband", rate_gbit = 400 }
+    floors_gbs = { host-to-device = 48, peer-copy = 335, all-reduce = 335, network = 44 }
+"#;
+
+fn runs(hosts: usize, defects: &[(usize, Defect)]) -> Vec<Run> {
+    searched(cluster(Profile::Nvlink8, hosts, defects), SearchOptions::default()).runs().to_vec()
+}
+
+fn accepted(order: &str, runs: &[Run]) -> Acceptance {
+    accept(&toml::from_str(order).unwrap(), &Vec::from_iter(runs)).unwrap()
+}
+
+fn failures(acceptance: &Acceptance, host: usize) -> Vec<&str> {
+    let failed = acceptance.hosts[host].checks.iter().filter(|check| check.result == Grade::Fail);
+    failed.map(|check| check.criterion.as_str()).collect()
+}
+
+#[test]
+fn what_was_ordered_passes_and_anything_less_fails() {
+    let runs = runs(4, &[]);
+    let whole = accepted(ORDER, &runs);
+    assert_eq!((whole.verdict.exit_code(), &*whole.passed_hosts), (0, "node[01-04]"), "{whole:#?}");
+    for (ordered, more, criterion) in [
+        ("gpus = { count = 8", "gpus = { count = 9", "GPUs"),
+        ("sxm", "H100", "GPUs"),
+        ("generation = 5", "generation = 6", "PCIe"),
+        ("nvlinks = 18", "nvlinks = 19", "NVLinks"),
+        ("400", "800", "NICs"),
+        ("infiniband", "roce", "NICs"),
+        ("48", "60", "host-to-device"),
+        ("44", "49", "network"),
+    ] {
+        let acceptance = accepted(&ORDER.replace(ordered, more), &runs);
+        assert_eq!(
+            (acceptance.verdict.exit_code(), failures(&acceptance, 0)),
+            (1, vec![criterion])
+        );
+    }
+}
+
+#[test]
+fn a_host_that_never_joined_fails_and_a_slow_one_fails_alone() {
+    let runs = runs(5, &[(1, Defect::HalfRateNic { rail: 3 })]);
+    let acceptance = accepted(&ORDER.replace("04", "06"), &runs);
+    assert_eq!(
+        (&*acceptance.failed_hosts, &*acceptance.passed_hosts),
+        ("node[02,06]", "node[01,03-05]")
+    );
+    assert_eq!(failures(&acceptance, 1), ["NICs", "network", "Diagnosis"]);
+    assert_eq!(failures(&acceptance, 5), ["Present"]);
+}
+
+#[test]
+fn an_untested_host_never_passes() {
+    let runs = runs(4, &[]);
+    let no_disk = accepted(&ORDER.replace("network = 44", "disk-read = 1"), &runs);
+    let no_network = accepted(r#"hosts = "node[01-04]""#, &runs[..1]);
+    for acceptance in [no_disk, no_network] {
+        assert_eq!(
+            (acceptance.verdict.exit_code(), &*acceptance.untested_hosts),
+            (3, "node[01-04]")
+        );
+    }
+}
+
+#[test]
+fn the_report_keeps_users_text_as_text_and_fetches_nothing() {
+    let order = format!("name = '<script>alert(1)</script>'\n{ORDER}");
+    let html = accepted(&order, &runs(4, &[(2, Defect::NarrowPcie { gpu: 3 })]))
+        .html(&order, &["a < b".into()]);
+    for shown in
+        ["&lt;script&gt;", "Simulated", "Not accepted", "PCIe 4 x8", "SIM000023", "a &lt; b"]
+    {
+        assert!(html.contains(shown), "{shown}");
+    }
+    assert!(["<script", "src=", "href=", "url("].iter().all(|markup| !html.contains(markup)));
+}
+
+#[test]
+fn an_order_that_makes_no_sense_is_refused() {
+    for (order, cause) in [
+        ("hosts = ''", "host"),
+        ("hosts = 'a'\nfloors_gbs = { host_to_device = 1 }", "did you mean `host-to-device`"),
+        ("hosts = 'a'\nfloors_gbs = { network = nan }", "positive"),
+        ("hosts = 'a'\nrated.floors.host_link = 55", "share"),
+    ] {
+        let error = toml::from_str::<Order>(order).unwrap().host_names().unwrap_err().0;
+        assert!(error.contains(cause), "{error}");
+    }
+    assert!(toml::from_str::<Order>("hosts = 'a'\ngpus = { count = 8, nvlink = 18 }").is_err());
+}
