@@ -68,6 +68,7 @@ impl Turn {
                 tracing::info!(host = record.host.name, "an agent connected");
                 let seat = state.sessions.open(*record, outbox);
                 state.coordinator.connected(&seat.host);
+                self.chores.push((Chore::TouchHost(seat.host.clone()), None));
                 let _ = reply.send(seat);
             }
             Input::Heard(seat, _) | Input::Detach(seat) if !state.sessions.is_current(&seat) => {}

@@ -1,10 +1,11 @@
 //! The agents that are connected.
 
 use std::collections::HashMap;
+use std::sync::{Arc, Weak};
 
 use fabricbench_coordination::message::FromAgent;
 use fabricbench_model::fleet::HostStatus;
-use fabricbench_model::{Host, HostId};
+use fabricbench_model::{Catalog, Host, HostId};
 use fabricbench_proto::frame::Frames;
 use fabricbench_store::HostRecord;
 use tokio::sync::mpsc;
@@ -26,6 +27,8 @@ pub(crate) struct Seat {
 pub(super) struct Sessions {
     by_host: HashMap<HostId, Session>,
     serials: u64,
+    host_changes: u64,
+    catalogs: Vec<Weak<Catalog>>,
 }
 
 struct Session {
@@ -77,8 +80,30 @@ impl Sessions {
 impl Engine {
     /// To be called after a change to a host's record is committed. A retired host is cut off.
     pub async fn host_changed(&self, id: &HostId) {
+        self.state().sessions.host_changes += 1;
+        self.refresh(id).await;
+    }
+
+    /// Rises with each [`Self::host_changed`], which misses an agent that is just connecting.
+    pub(crate) fn host_changes(&self) -> u64 {
+        self.state().sessions.host_changes
+    }
+
+    /// Gives the host the same copy of its catalog as the other hosts of its release.
+    pub(crate) fn share_catalog(&self, host: &mut Host) {
+        let catalogs = &mut self.state().sessions.catalogs;
+        catalogs.retain(|catalog| catalog.strong_count() > 0);
+        match catalogs.iter().filter_map(Weak::upgrade).find(|known| *known == host.catalog) {
+            Some(known) => host.catalog = known,
+            None => catalogs.push(Arc::downgrade(&host.catalog)),
+        }
+    }
+
+    /// Reads a host's record again.
+    pub(crate) async fn refresh(&self, id: &HostId) {
         match self.store().host(id).await {
-            Ok(Some(record)) if record.status != HostStatus::Retired => {
+            Ok(Some(mut record)) if record.status != HostStatus::Retired => {
+                self.share_catalog(&mut record.host);
                 if let Some(session) = self.state().sessions.by_host.get_mut(id) {
                     session.record = record;
                 }

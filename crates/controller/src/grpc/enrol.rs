@@ -33,7 +33,6 @@ pub(super) async fn enrol(
     }
     let id = HostId(secret::hash(&request.key)[..32].to_owned());
     let credential = record(engine, &id, &request, token.name).await.map_err(status)?;
-    engine.host_changed(&id).await;
     Ok(Enrolment { host_id: id.0, credential })
 }
 
