@@ -111,6 +111,10 @@ impl<'a> Sharing<'a> {
         Self(reports.into_iter().filter(|(_, count)| *count > 1).map(|(uuid, _)| uuid).collect())
     }
 
+    pub fn occurs(&self) -> bool {
+        !self.0.is_empty()
+    }
+
     /// Whether one of these ranks' GPUs serves another context, rank or agent too.
     pub fn touches(&self, ranks: &[Rank]) -> bool {
         let mut gpus = ranks.iter().flat_map(|rank| &rank.gpus);

@@ -22,12 +22,15 @@ pub fn plan<'a>(
     hosts: &'a [&'a Host],
     requests: &[Request<'a>],
 ) -> Result<Plan, PlanError> {
+    let sharing = Sharing::among(hosts);
+    // Agents on one GPU would disturb each other, and take each other's workers for intruders.
+    let serial = spec.serial || sharing.occurs();
     let mut planner = Planner {
         spec,
         hosts,
-        sharing: Sharing::among(hosts),
+        sharing,
         groupings: Groupings::default(),
-        schedule: Schedule::new(spec),
+        schedule: Schedule::new(spec, serial),
         caveats: Caveats::default(),
         planned: HashMap::new(),
         applied: BTreeSet::new(),

@@ -30,6 +30,8 @@ struct Wave {
 
 pub struct Schedule<'a> {
     spec: &'a Spec,
+    /// No two tasks run at once.
+    serial: bool,
     waves: Vec<Wave>,
     /// The waves that later cases may still join.
     open: HashMap<WaveKey, usize>,
@@ -38,8 +40,9 @@ pub struct Schedule<'a> {
 }
 
 impl<'a> Schedule<'a> {
-    pub fn new(spec: &'a Spec) -> Self {
-        Self { spec, waves: Vec::new(), open: HashMap::new(), settled: Vec::new(), next_index: 0 }
+    pub fn new(spec: &'a Spec, serial: bool) -> Self {
+        let (waves, open, settled) = Default::default();
+        Self { spec, serial, waves, open, settled, next_index: 0 }
     }
 
     /// Later cases share no worker with earlier ones.
@@ -114,8 +117,7 @@ impl<'a> Schedule<'a> {
         let mut after_exclusive = false;
         for wave in self.waves {
             for (position, (task, seconds)) in wave.tasks.into_iter().enumerate() {
-                let waits =
-                    self.spec.serial || position == 0 && (wave.exclusive || after_exclusive);
+                let waits = self.serial || position == 0 && (wave.exclusive || after_exclusive);
                 let stage = tasks.last().map_or(0, |(last, _)| last.stage + u32::from(waits));
                 tasks.push((Task { stage, ..task }, seconds));
             }

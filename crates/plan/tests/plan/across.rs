@@ -102,6 +102,7 @@ fn one_rank_and_agents_on_one_gpu_are_flagged() {
     assert_eq!(flags(&hosts), [].into());
     hosts[1].inventory = hosts[0].inventory.clone();
     assert_eq!(flags(&hosts), [Flag::SharedGpu].into());
+    assert_eq!(stages(&plan("benchmarks = ['upload']", &hosts)), "n1 | n2");
 }
 
 #[test]
