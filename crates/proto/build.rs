@@ -6,6 +6,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     tonic_prost_build::configure()
         .bytes(".fabricbench.v1.Frame")
         .btree_map(".")
+        .codec_path("crate::codec::SmallBuffers")
         .compile_fds(files)?;
     Ok(())
 }

@@ -9,8 +9,8 @@ use tokio::time::timeout;
 use crate::ProtocolError;
 use crate::v1::Frame;
 
-/// Small, because each of a controller's streams keeps buffers as large as its largest frame.
-const PIECE: usize = 32 << 10;
+/// See [`crate::codec`] for why it is small.
+pub(crate) const PIECE: usize = 4000;
 pub const MAX_MESSAGE: usize = 256 << 20;
 
 /// The frames of one encoded message. Clones share its bytes.

@@ -1,5 +1,6 @@
 //! The gRPC protocol between agents and the controller, and its conversions to and from the model.
 
+mod codec;
 mod downlink;
 pub mod frame;
 mod uplink;

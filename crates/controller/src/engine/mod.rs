@@ -28,7 +28,7 @@ pub(crate) use sessions::{Outbox, Seat};
 
 /// How many inputs wait for the driver before agents are made to wait.
 const BACKLOG: usize = 4096;
-/// How long an outage that kept an agent out excuses every agent's silence.
+/// How long no deadline runs after a restart, or after an outage has kept an agent out.
 const EXCUSE: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
@@ -93,6 +93,7 @@ impl Engine {
     pub async fn start(store: Store, timeouts: Timeouts) -> Result<Self, EngineError> {
         let mut state = State { coordinator: Coordinator::new(timeouts), ..State::default() };
         resume::all(&mut state, store.unfinished().await?);
+        state.excused_until = (!state.unfinished.is_empty()).then(|| Instant::now() + EXCUSE);
         let (inputs, receiver) = mpsc::channel(BACKLOG);
         let (state, events) = (Mutex::new(state), broadcast::Sender::new(1024));
         let engine =
