@@ -21,19 +21,10 @@ pub async fn backup(data: &Path, database: Option<&str>, out: &Path) -> Result<C
     let source = data::location(Some(data), database)?;
     let copied = fabricbench_store::copy(&source, &Location::Sqlite(draft.clone())).await;
     let kept = copied.map_err(StartError::from).and_then(|copied| {
-        publish(&draft, out).map(|()| copied).map_err(|error| file_error(out, error))
+        fs::rename(&draft, out).map(|()| copied).map_err(|error| file_error(out, error))
     });
     let _ = fs::remove_dir_all(folder);
     kept
-}
-
-fn publish(draft: &Path, out: &Path) -> std::io::Result<()> {
-    // SQLite leaves its log behind if it could not fold it into the file, as on a full disk.
-    if fs::metadata(draft.with_file_name("backup-wal")).is_ok_and(|log| log.len() > 0) {
-        return Err(std::io::Error::other("it could not be completed: check the free space"));
-    }
-    File::open(draft)?.sync_all()?;
-    fs::rename(draft, out)
 }
 
 /// Fills a database that no controller is using, and that holds no run or host, from a backup.

@@ -40,7 +40,14 @@ pub async fn copy(source: &Location, target: &Location) -> Result<Copied> {
     let copied = fill(&store, target, version, &tables, &mut reader).await;
     store.close().await;
     let _ = reader.close().await;
-    copied
+    let copied = copied?;
+    if let Location::Sqlite(_) = target {
+        // Folds the log into the file, which can then be moved alone and read on read-only media.
+        let mut file = target.connect("rw").await?;
+        sqlx::raw_sql("PRAGMA journal_mode = DELETE").execute(&mut file).await?;
+        file.close().await?;
+    }
+    Ok(copied)
 }
 
 /// In the order of their creation, which puts each after those that it refers to. The dashboard's

@@ -101,13 +101,13 @@ fn a_backup_of_a_running_controller_restores_elsewhere() {
     with("backup", &files.path().join("typo")).exits(2).warns("typo");
     with("backup", controller.data.path()).exits(0).prints("1 run, 1 measurement and 1 host");
     with("backup", controller.data.path()).exits(2).warns("it exists");
-    assert_eq!(std::fs::read_dir(files.path()).unwrap().count(), 1);
 
     let mut other = Controller::start();
     with("restore", other.data.path()).exits(2).warns("another controller");
     other.process.kill();
     with("restore", other.data.path()).exits(0).prints("1 run");
     with("restore", other.data.path()).exits(2).warns("used already");
+    assert_eq!(std::fs::read_dir(files.path()).unwrap().count(), 1);
     other.restart();
     assert_eq!(other.run(run.info.id.as_str()), run);
 }
