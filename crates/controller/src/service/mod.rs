@@ -137,7 +137,7 @@ async fn commit(
     };
     tx.audit(&entry).await?;
     tx.commit().await?;
-    tracing::info!(actor = ?entry.actor, action, subject = ?entry.subject, "audit");
+    tracing::info!(actor = caller.name, action, subject, "audit");
     Ok(())
 }
 

@@ -78,7 +78,7 @@ impl Service {
                 launched => launched.err().map(|error| error.to_string()),
             };
             if let Some(error) = &error {
-                tracing::warn!(sweep = ?saved.name, ?error, "a scheduled sweep did not start");
+                tracing::warn!(sweep = saved.name, error, "a scheduled sweep did not start");
             }
             self.amend_sweep(&saved.name, |saved| {
                 saved.next_at = saved.sweep.schedule.map(|schedule| schedule.next_after(time));
