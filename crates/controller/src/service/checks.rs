@@ -1,6 +1,6 @@
-//! Limits on the text that users give. It is repeated in every list, so it must stay small.
+//! Limits on what users give. Their text is repeated in every list, so it must stay small.
 
-use fabricbench_model::Tags;
+use fabricbench_model::{Fields, Measurement, Micros, Tags, Value};
 use url::Url;
 
 use super::{Error, Result};
@@ -13,8 +13,9 @@ const MOST_LABELS: usize = 64;
 
 /// One line of text that is not empty.
 pub fn name(field: &str, text: &str) -> Result<()> {
-    if text.trim().is_empty() {
-        return Err(Error::bad_field(field, format!("the {field} cannot be empty")));
+    // Dots alone vanish from a URL's path.
+    if text.trim().trim_matches('.').is_empty() {
+        return Err(Error::bad_field(field, format!("the {field} cannot be empty, or only dots")));
     }
     line(field, text, LONGEST_NAME)
 }
@@ -78,4 +79,18 @@ pub fn host_name(text: &str) -> Result<()> {
         ));
     }
     Ok(())
+}
+
+/// JSON cannot hold infinity or NaN, so a run with either could be stored and never read again.
+pub fn finite(one: &Measurement) -> Result<()> {
+    let times = |times: &[Micros]| times.iter().all(|time| time.0.is_finite());
+    let fields = |all: &Fields| all.0.values().filter_map(Value::as_f64).all(f64::is_finite);
+    let parts = one.parts.iter().all(|part| times(&part.samples_us) && fields(&part.observed));
+    if parts && times(&one.samples_us) && fields(&one.case) && fields(&one.observed) {
+        return Ok(());
+    }
+    Err(Error::bad_request(format!(
+        "a result of {} holds a number that is not finite",
+        one.benchmark
+    )))
 }

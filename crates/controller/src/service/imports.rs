@@ -25,6 +25,7 @@ impl Service {
         let prepare = move || -> Result<_> {
             let run = tagged(ended(read()?), tags);
             checks::tags(&run.info.tags)?;
+            run.measurements.iter().try_for_each(checks::finite)?;
             Ok((key.map(|key| Receipt::new(&name, &key, &run)).transpose()?, run))
         };
         let (receipt, mut run) = blocking(prepare).await??;

@@ -127,3 +127,13 @@ async fn the_description_defines_whatever_it_refers_to() {
     found.retain(|reference| description.pointer(&reference[1..]).is_none());
     assert_eq!(found, [""; 0]);
 }
+
+#[tokio::test]
+async fn a_run_that_could_not_be_read_again_is_not_stored() {
+    let served = Served::start().await;
+    let mut run = run(0, 10.0);
+    run.measurements[0].observed.set("link_rate_gbs", f64::INFINITY);
+    let caller = served.admin.caller().await.unwrap();
+    let stored = served.controller.service().import(&caller, || Ok(run), Tags::default(), None);
+    assert_eq!(stored.await.unwrap_err().status(), 400);
+}

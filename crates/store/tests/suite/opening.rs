@@ -47,3 +47,20 @@ async fn stores_in_memory_are_apart() {
     assert_eq!(store.run(&run.info.id, Detail::Everything).await.unwrap(), run);
     assert!(other.summary(&run.info.id).await.is_err());
 }
+
+#[tokio::test]
+async fn a_lost_postgres_connection_loses_the_whole_transaction_and_is_made_again() {
+    let Some(database) = Database::postgres() else { return };
+    let (store, run) = (database.open().await, run("r", "a", 0));
+    let mut tx = store.write().await.unwrap();
+    tx.create_run(&run, crate::common::NOW).await.unwrap();
+    database.execute(
+        "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity
+         WHERE datname = current_database() AND pid <> pg_backend_pid()",
+    );
+    assert!(tx.commit().await.unwrap_err().is_transient());
+
+    put(&store, std::slice::from_ref(&run)).await;
+    assert_eq!(store.run(&run.info.id, Detail::Everything).await.unwrap(), run);
+    assert!(refusal(&database.location).await.contains("another controller"));
+}
