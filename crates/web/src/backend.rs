@@ -6,7 +6,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use fabricbench_analysis::Comparison;
 use fabricbench_analysis::differences::Difference;
+use fabricbench_analysis::gate::GateReport;
 use fabricbench_analysis::stats::Spread;
+use fabricbench_diagnosis::Diagnosis;
 use fabricbench_formats::{Format, ImportOptions};
 use fabricbench_model::access::{AuditEntry, Caller, Role, Token};
 use fabricbench_model::fleet::{HostChange, HostStatus};
@@ -14,7 +16,8 @@ use fabricbench_model::listing::{Page, RunFilter, RunSummary};
 use fabricbench_model::progress::RunProgress;
 use fabricbench_model::sweep::{SavedSweep, Sweep};
 use fabricbench_model::{
-    Bytes, Catalog, Finding, Host, HostId, Measurement, Plan, RunId, Spec, Tags, Timestamp,
+    Bytes, Catalog, Finding, Host, HostId, HostSelector, Measurement, Plan, RunId, Spec, Tags,
+    Timestamp,
 };
 use futures::stream::BoxStream;
 use serde::{Deserialize, Serialize};
@@ -42,8 +45,8 @@ impl Error {
     }
 }
 
-pub trait Backend: Results + History + Control + Fleet + Access + Send + Sync {}
-impl<T: Results + History + Control + Fleet + Access + Send + Sync> Backend for T {}
+pub trait Backend: Results + History + Control + Searches + Fleet + Access + Send + Sync {}
+impl<T: Results + History + Control + Searches + Fleet + Access + Send + Sync> Backend for T {}
 
 /// Runs, one by one.
 #[async_trait]
@@ -60,6 +63,7 @@ pub trait Results {
     /// With its samples and parts.
     async fn measurement(&self, id: &RunId, index: u32) -> Result<Option<Measurement>>;
     async fn findings(&self, id: &RunId) -> Result<Vec<Finding>>;
+    async fn gate_report(&self, id: &RunId) -> Result<Option<GateReport>>;
     async fn export(&self, id: &RunId, format: Format) -> Result<String>;
     /// The first side is the reference.
     async fn compare(&self, sides: &[Side], across: &[String]) -> Result<Arc<Comparison>>;
@@ -99,11 +103,25 @@ pub trait Control {
         tags: Tags,
     ) -> Result<RunId>;
     async fn set_note(&self, caller: &Caller, id: &RunId, note: &str) -> Result<()>;
+    /// Makes the level of a run that regressed the start of later baselines.
+    async fn accept(&self, caller: &Caller, id: &RunId) -> Result<()>;
     async fn delete(&self, caller: &Caller, id: &RunId) -> Result<()>;
     async fn sweeps(&self) -> Result<Vec<SavedSweep>>;
     async fn save_sweep(&self, caller: &Caller, name: &str, sweep: Sweep) -> Result<()>;
     async fn launch_sweep(&self, caller: &Caller, name: &str) -> Result<RunId>;
     async fn delete_sweep(&self, caller: &Caller, name: &str) -> Result<()>;
+}
+
+/// Searches for faulty parts. Each is several runs, one after another.
+#[async_trait]
+pub trait Searches {
+    /// Gives the search's id once its first round is launched.
+    async fn start_search(&self, caller: &Caller, hosts: HostSelector) -> Result<String>;
+    /// The rounds so far, in order.
+    async fn rounds(&self, search: &str) -> Result<Vec<RunSummary>>;
+    /// Whether this controller will launch more rounds of it.
+    fn is_searching(&self, search: &str) -> bool;
+    async fn diagnose(&self, rounds: &[RunSummary]) -> Result<Arc<Diagnosis>>;
 }
 
 #[async_trait]

@@ -19,6 +19,10 @@ pub fn run(id: &RunId) -> String {
     format!("/runs/{}", segment(id.as_str()))
 }
 
+pub fn search(id: &str) -> String {
+    format!("/diagnose/{}", segment(id))
+}
+
 pub fn host(name: &str) -> String {
     format!("/fleet/{}", segment(name))
 }

@@ -4,7 +4,9 @@ use axum::http::Method;
 use fabricbench_model::access::Role;
 use futures::future::BoxFuture;
 
-use crate::pages::{access, compare, fleet, history, host, launch, overview, run, runs, upload};
+use crate::pages::{
+    access, compare, diagnosis, fleet, history, host, launch, overview, run, runs, upload,
+};
 use crate::visit::{Reply, Visit};
 
 #[derive(Clone)]
@@ -36,6 +38,8 @@ pub fn routes() -> Vec<Route> {
         GET "/fleet/{name}" Viewer host::page;
         POST "/fleet/{name}" Admin host::change;
         POST "/enrol" Admin access::enrol;
+        POST "/diagnose" Runner diagnosis::start;
+        GET "/diagnose/{id}" Viewer diagnosis::page;
         GET "/launch" Viewer launch::page;
         POST "/launch" Runner launch::launch;
         POST "/launch/save" Runner launch::sweeps::save;
@@ -47,6 +51,7 @@ pub fn routes() -> Vec<Route> {
         POST "/runs/{id}/cancel" Runner run::actions::cancel;
         POST "/runs/{id}/again" Runner run::actions::again;
         POST "/runs/{id}/note" Runner run::actions::note;
+        POST "/runs/{id}/accept" Runner run::actions::accept;
         POST "/runs/{id}/delete" Admin run::actions::delete;
         GET "/compare" Viewer compare::page;
         GET "/history" Viewer history::page;

@@ -8,6 +8,7 @@ mod compare;
 mod completions;
 mod diagnose;
 mod doctor;
+mod demo;
 mod export;
 mod gate;
 mod hosts;

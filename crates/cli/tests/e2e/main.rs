@@ -7,6 +7,7 @@ mod collectives;
 mod common;
 mod controller;
 mod diagnosis;
+mod dashboard;
 mod enrolment;
 mod faults;
 mod files;

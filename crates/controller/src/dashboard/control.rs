@@ -48,7 +48,8 @@ impl Control for Dashboard {
         };
         drop(job);
         // A commit, a job and a note belong to the earlier run, and the hosts decide the cluster.
-        let tags = Tags { name: run.tags.name, labels: run.tags.labels, ..Tags::default() };
+        let mut tags = Tags { name: run.tags.name, labels: run.tags.labels, ..Tags::default() };
+        tags.labels.remove(fabricbench_diagnosis::SEARCH_LABEL);
         self.launch(caller, spec, tags).await
     }
 
@@ -73,6 +74,10 @@ impl Control for Dashboard {
 
     async fn set_note(&self, caller: &Caller, id: &RunId, note: &str) -> Result<()> {
         self.service.set_note(caller, id, note).await.for_page().map(drop)
+    }
+
+    async fn accept(&self, caller: &Caller, id: &RunId) -> Result<()> {
+        self.service.accept(caller, id).await.for_page().map(drop)
     }
 
     async fn delete(&self, caller: &Caller, id: &RunId) -> Result<()> {

@@ -43,8 +43,15 @@ impl History for Dashboard {
         let mut parts = HashSet::new();
         // Several runs may name one part. The newest speaks for all.
         open.retain(|OpenFinding { finding, cluster, .. }| {
-            let part = (cluster.clone(), finding.kind, finding.host.clone(), finding.gpu);
-            host.is_none_or(|host| finding.host.as_deref() == Some(host)) && parts.insert(part)
+            let hosts: Vec<String> = finding.named_hosts().map(str::to_owned).collect();
+            host.is_none_or(|host| finding.concerns(host))
+                && parts.insert((
+                    cluster.clone(),
+                    finding.kind,
+                    hosts,
+                    finding.gpu,
+                    finding.nic.clone(),
+                ))
         });
         let noted = |OpenFinding { run, at, cluster, finding }| Noted { run, at, cluster, finding };
         Ok(open.into_iter().map(noted).collect())

@@ -8,6 +8,7 @@ mod fleet;
 mod history;
 mod results;
 mod retry;
+mod searches;
 mod sums;
 
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use axum::Router;
 use fabricbench_analysis::Comparison;
 use fabricbench_analysis::differences::Difference;
 use fabricbench_api::ErrorCode;
+use fabricbench_diagnosis::Diagnosis;
 use fabricbench_formats::limits;
 use fabricbench_store::dashboard::Revision;
 use fabricbench_web::backend;
@@ -32,7 +34,9 @@ struct Dashboard {
     /// Weighed in rows.
     comparisons: Cache<compare::Key, Comparison>,
     differences: Cache<(backend::Scope, [Revision; 2]), Vec<Difference>>,
+    diagnoses: Cache<Vec<Revision>, Diagnosis>,
     hosts: fleet::KnownHosts,
+    searches: searches::Ongoing,
 }
 
 pub(crate) fn router(service: Service) -> Router {
@@ -40,6 +44,8 @@ pub(crate) fn router(service: Service) -> Router {
         digests: Cache::new(500_000),
         comparisons: Cache::new(20_000),
         differences: Cache::new(1_000),
+        diagnoses: Cache::new(8),
+        searches: Default::default(),
         hosts: fleet::KnownHosts::new(service.store()),
         service,
     };

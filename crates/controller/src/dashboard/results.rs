@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use fabricbench_analysis::Comparison;
+use fabricbench_analysis::gate::GateReport;
 use fabricbench_formats::Format;
 use fabricbench_model::listing::{Page, RunFilter, RunSummary};
 use fabricbench_model::progress::RunProgress;
@@ -56,7 +57,11 @@ impl Results for Dashboard {
     }
 
     async fn findings(&self, id: &RunId) -> Result<Vec<Finding>> {
-        self.service.store().findings_of(id).await.for_page()
+        self.service.store().findings(id).await.for_page()
+    }
+
+    async fn gate_report(&self, id: &RunId) -> Result<Option<GateReport>> {
+        self.service.store().gate_report(id).await.for_page()
     }
 
     async fn export(&self, id: &RunId, format: Format) -> Result<String> {
@@ -76,6 +81,6 @@ impl Results for Dashboard {
     }
 
     fn changes(&self, run: Option<RunId>) -> BoxStream<'static, ()> {
-        changes::stream(&self.service, run)
+        changes::stream(self, run)
     }
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fabricbench_analysis::stats::Spread;
-use fabricbench_model::{Bandwidth, Flag, Measurement, OriginKind, Run, RunId};
+use fabricbench_diagnosis::Ratings;
+use fabricbench_model::{Flag, Inventory, Measurement, OriginKind, Run, RunId};
 use fabricbench_store::dashboard::{Scope, Sum};
 use fabricbench_store::{Change, Detail};
 use fabricbench_web::backend::{NO_CLUSTER, Summed, Visited};
@@ -83,12 +84,16 @@ pub(super) async fn read_digest(service: &Service, id: &RunId) -> Result<(Arc<Ru
 }
 
 fn add_all(mut builder: DigestBuilder, run: &Run, part: Vec<(u32, Measurement)>) -> DigestBuilder {
+    let known =
+        run.hosts.iter().filter_map(|host| Some((host.name.as_str(), host.inventory.as_ref()?)));
+    let (inventories, ratings): (HashMap<&str, &Inventory>, _) =
+        (known.collect(), Ratings::default());
     for (index, mut measurement) in part {
         if run.info.origin.kind == OriginKind::Simulated {
             measurement.flags.insert(Flag::Simulated);
         }
-        let rated = measurement.observed.number(fabricbench_model::observed::LINK_RATE_GBS);
-        builder.add(index, &measurement, rated.map(Bandwidth));
+        let rated = ratings.rated(&measurement, |host| inventories.get(host).copied());
+        builder.add(index, &measurement, rated.map(|rated| rated.rate));
     }
     builder
 }

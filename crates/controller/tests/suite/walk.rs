@@ -56,6 +56,8 @@ const ROUTES: &str = "
     GET     /fleet/{name}                 viewer
     POST    /fleet/{name}                 admin
     POST    /enrol                        admin
+    POST    /diagnose                     runner
+    GET     /diagnose/{id}                viewer
     GET     /launch                       viewer
     POST    /launch                       runner
     POST    /launch/save                  runner
@@ -67,6 +69,7 @@ const ROUTES: &str = "
     POST    /runs/{id}/cancel             runner
     POST    /runs/{id}/again              runner
     POST    /runs/{id}/note               runner
+    POST    /runs/{id}/accept             runner
     POST    /runs/{id}/delete             admin
     GET     /compare                      viewer
     GET     /history                      viewer

@@ -143,11 +143,6 @@ impl Store {
         Ok(rows.into_iter().filter_map(|row| row.0).collect())
     }
 
-    pub async fn findings_of(&self, id: &RunId) -> Result<Vec<Finding>> {
-        let sql = Sql::new("SELECT body FROM findings WHERE run = $1 ORDER BY idx");
-        documents(sql.bind(self.revision(id).await?.run).all(self.reader()).await?)
-    }
-
     /// Newest first. A finding is open until all that its run measured on its host has been
     /// measured again. If it names no one host, that goes for the whole run.
     pub async fn open_findings(&self) -> Result<Vec<OpenFinding>> {

@@ -23,6 +23,7 @@ macro_rules! on_both {
 }
 
 mod access;
+mod dashboard;
 mod hosts;
 mod opening;
 mod runs;

@@ -154,7 +154,7 @@ impl Scale {
             }
             (true, _) => {
                 let leading: &[f64] =
-                    if span > 0.9 { &[1.0, 2.0, 5.0] } else { &[1.0, 1.5, 2.0, 3.0, 5.0, 7.0] };
+                    if span > 1.3 { &[1.0, 2.0, 5.0] } else { &[1.0, 1.5, 2.0, 3.0, 5.0, 7.0] };
                 multiples(low.floor(), high, 1.0)
                     .flat_map(|power| leading.iter().map(move |digit| digit * 10f64.powf(power)))
                     .filter(|value| (low..=high).contains(&value.log10()))

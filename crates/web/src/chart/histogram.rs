@@ -15,7 +15,8 @@ pub struct Histogram {
     pub noun: &'static str,
 }
 
-const BINS: usize = 48;
+const FEWEST_BINS: usize = 16;
+const MOST_BINS: usize = 48;
 const LEFT: f64 = 44.0;
 const RIGHT: f64 = WIDTH - 26.0;
 const TOP: f64 = 22.0;
@@ -23,13 +24,14 @@ const BOTTOM: f64 = 190.0;
 
 impl Histogram {
     /// The range that the bins cover, and the count in each.
-    fn bins(&self) -> ((f64, f64), [usize; BINS]) {
+    fn bins(&self) -> ((f64, f64), Vec<usize>) {
         let (low, high) = extent(self.values.iter().copied()).unwrap_or((0.0, 1.0));
         let half = (high - low).max(high.abs() * 0.02).max(1e-9) * 0.52;
         let start = low.midpoint(high) - half;
-        let mut counts = [0; BINS];
+        let bins = (2 * self.values.len().isqrt()).clamp(FEWEST_BINS, MOST_BINS);
+        let mut counts = vec![0; bins];
         for value in self.values.iter().filter(|value| value.is_finite()) {
-            counts[(((value - start) / (2.0 * half) * BINS as f64) as usize).min(BINS - 1)] += 1;
+            counts[(((value - start) / (2.0 * half) * bins as f64) as usize).min(bins - 1)] += 1;
         }
         ((start, start + 2.0 * half), counts)
     }
@@ -40,12 +42,12 @@ impl Plot for Histogram {
         let ((start, end), counts) = self.bins();
         let x = Axis::linear(self.unit).between((start, end), LEFT, RIGHT);
         let most = counts.iter().copied().max().unwrap_or(1).max(1);
-        let edge = |bin: usize| start + (end - start) * bin as f64 / BINS as f64;
+        let edge = |bin: usize| start + (end - start) * bin as f64 / counts.len() as f64;
         let bars =
             counts.iter().enumerate().filter(|(_, count)| **count > 0).map(|(bin, count)| {
                 // One outlier among thousands must still show.
                 let height = ((BOTTOM - TOP) * *count as f64 / most as f64).max(4.0);
-                let size = ((RIGHT - LEFT) / BINS as f64 - 1.0, height);
+                let size = ((RIGHT - LEFT) / counts.len() as f64 - 1.0, height);
                 let (low, high) = (self.unit.brief(edge(bin)), self.unit.show(edge(bin + 1)));
                 let tip = format!("{}\n{low} to {high}", counted(*count, self.noun));
                 let outline = svg::rectangle((x.at(edge(bin)), BOTTOM - height), size);

@@ -5,7 +5,8 @@ use fabricbench_model::{Finding, FindingKind};
 use crate::backend::Noted;
 use crate::ui::table::left_out;
 use crate::ui::{
-    Content, Tone, View, badge, disclosure, div, each, host_link, link, list, p, strong, views,
+    Content, Tone, View, badge, disclosure, div, each, host_link, link, list, muted, p, span,
+    strong, views,
 };
 use crate::{paths, show};
 
@@ -14,13 +15,28 @@ const MOST_EVIDENCE: usize = 12;
 
 fn finding(finding: &Finding, open: bool, source: Option<View>) -> View {
     let tone = if finding.kind == FindingKind::Undetermined { Tone::Warning } else { Tone::Bad };
-    let host = finding.host.as_deref().map(host_link);
-    let about = div("meta", views![badge(tone, finding.kind.as_str()), host, source]);
-    let evidence = finding.evidence.iter().take(MOST_EVIDENCE);
-    let evidence = list("", evidence.map(|line| show::shortened(line, 600).view()));
-    let evidence = (!finding.evidence.is_empty()).then(|| disclosure("Evidence", open, evidence));
-    let summary = p("", strong("", show::shortened(&finding.summary, 600)));
-    div("finding", views![summary, about, evidence])
+    let brief = |text: &str| show::shortened(text, 600);
+    let about = views![
+        badge(tone, finding.kind.as_str()),
+        finding.host.as_deref().map(host_link),
+        (!finding.hosts.is_empty()).then(|| span("", show::hosts(&finding.hosts))),
+        source,
+    ];
+    let labelled = |label: &str, text: &str| {
+        (!text.is_empty()).then(|| p("", views![muted(label), brief(text)]))
+    };
+    let evidence = views![
+        labelled("Part: ", &finding.identity.to_string()),
+        list("", finding.evidence.iter().take(MOST_EVIDENCE).map(|line| brief(line).view())),
+    ];
+    let parts = views![
+        p("", strong("", brief(&finding.summary))),
+        div("meta", about),
+        labelled("Likely cause: ", finding.cause.as_deref().unwrap_or_default()),
+        labelled("Next step: ", &finding.next_step),
+        disclosure("Evidence", open, evidence),
+    ];
+    div("finding", parts)
 }
 
 /// The findings of one run.

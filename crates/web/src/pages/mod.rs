@@ -2,6 +2,7 @@
 
 pub mod access;
 pub mod compare;
+pub mod diagnosis;
 pub mod errors;
 mod findings;
 pub mod fleet;

@@ -52,8 +52,8 @@ pub async fn page(visit: &Visit) -> Reply {
         left_out(names.len(), MOST_CLUSTERS, "The fleet page lists every cluster."),
         (!open.is_empty())
             .then(|| card("Open findings", findings::noted(&Vec::from_iter(&open), 6))),
-        runs::recent("Recent regressions", &regressed, "/runs?standing=regressed".to_owned()),
-        runs::recent("Recent runs", &latest, "/runs".to_owned()),
+        runs::recent("Recent regressions", &regressed, Some("/runs?standing=regressed".to_owned())),
+        runs::recent("Recent runs", &latest, Some("/runs".to_owned())),
         demo_hint(&members),
     ];
     Ok(Page::new("Overview", live("overview", content)).following("/events").into())

@@ -143,8 +143,11 @@ pub fn outcome(run: &RunSummary) -> View {
 }
 
 /// A card of runs, if there are any.
-pub fn recent(title: &str, runs: &[RunSummary], all: String) -> Option<View> {
-    let content = views![table(&columns(), runs.iter().map(row)), p("", link(all, "All of them"))];
+pub fn recent(title: &str, runs: &[RunSummary], all: Option<String>) -> Option<View> {
+    let content = views![
+        table(&columns(), runs.iter().map(row)),
+        all.map(|all| p("", link(all, "All of them")))
+    ];
     (!runs.is_empty()).then(|| card(title, content))
 }
 

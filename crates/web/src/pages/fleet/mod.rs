@@ -47,8 +47,7 @@ impl Row<'_> {
 pub async fn page(visit: &Visit) -> Reply {
     let members = visit.backend.members().await?;
     let open = visit.backend.open_findings(None).await?;
-    let accused: HashSet<&str> =
-        open.iter().filter_map(|one| one.finding.host.as_deref()).collect();
+    let accused: HashSet<&str> = open.iter().flat_map(|one| one.finding.named_hosts()).collect();
     let wants_retired = visit.params.get("retired").is_some();
     let mut clusters: BTreeMap<&str, Vec<&Member>> = BTreeMap::new();
     for member in members.iter().filter(|one| wants_retired || one.status != HostStatus::Retired) {
@@ -69,7 +68,8 @@ pub async fn page(visit: &Visit) -> Reply {
     let none_found =
         (clusters.is_empty() && !members.is_empty()).then(|| p("", "No host matches."));
     let may_launch = visit.may(Role::Runner) && members.iter().any(Member::is_ready);
-    let actions = may_launch.then(|| views![quick_test("primary", &[])]);
+    let actions = may_launch
+        .then(|| views![quick_test("primary", &[]), action("", "Diagnose", "/diagnose", &[])]);
     let content = views![
         live("summary", views![heading("Fleet", nothing(), actions), conclusion]),
         (members.len() > 1).then_some(filters),
@@ -189,7 +189,8 @@ fn cluster(visit: &Visit, name: &str, rows: &[Row], share: usize) -> View {
         && name != NO_CLUSTER
         && rows.iter().any(|row| row.member.is_ready());
     let chosen = [("cluster", name)];
-    let actions = may_launch.then(|| views![quick_test("", &chosen)]);
+    let actions = may_launch
+        .then(|| views![quick_test("", &chosen), action("", "Diagnose", "/diagnose", &chosen)]);
     let simulated =
         rows.iter().any(|row| row.member.host.inventory.simulated).then(simulated_badge);
     let title = views![name, span("muted shared", counted(rows.len(), "host")), simulated];

@@ -65,7 +65,7 @@ async fn render(visit: &Visit, refused: Option<Form>) -> Result<Page> {
         topology,
         (!curves.is_empty()).then(|| card("Latest results", latest(name, &curves))),
         member.map(|member| hardware::cards(&member.host.inventory)),
-        runs::recent("Recent runs", &recent, paths::query("/runs", &[("host", name)])),
+        runs::recent("Recent runs", &recent, Some(paths::query("/runs", &[("host", name)]))),
         member
             .filter(|one| visit.may(Role::Admin) && one.status != HostStatus::Retired)
             .map(|one| manage(one, refused)),

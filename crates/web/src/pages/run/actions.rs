@@ -92,3 +92,8 @@ pub async fn delete(visit: &Visit) -> Reply {
     visit.backend.delete(&visit.caller, &visit.run_id()).await?;
     Ok(Answer::Redirect("/runs".to_owned()))
 }
+
+pub async fn accept(visit: &Visit) -> Reply {
+    visit.backend.accept(&visit.caller, &visit.run_id()).await?;
+    Ok(Answer::Redirect(paths::run(&visit.run_id())))
+}

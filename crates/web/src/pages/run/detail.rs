@@ -76,12 +76,12 @@ impl Section<'_> {
         let samples = samples.map(|samples| {
             let values = samples.iter().map(|time| time.0).collect();
             let histogram = Histogram { unit: Unit::Micros, values, noun: "sample" };
-            let title = format!("{} of {place}", counted(samples.len(), "sample"));
+            let title = format!("Time in {}: {place}", counted(samples.len(), "sample"));
             self.visit.figure(&id("samples"), &title, &histogram)
         });
         let panels = views![each(maps), (count > 1).then(|| self.slowest()), distribution, samples];
         let record = measurement
-            .map(|one| disclosure(format!("How {place} was measured"), false, record(one)));
+            .map(|one| disclosure(format!("Everything recorded for {place}"), false, record(one)));
         div("stack ruled", views![self.detail_heading(), div("charts", panels), record])
     }
 

@@ -4,16 +4,20 @@ pub mod actions;
 mod curves;
 mod detail;
 mod pairs;
+mod regression;
 mod status;
 
 use std::sync::Arc;
 
 use fabricbench_analysis::stats::grouped;
-use fabricbench_model::listing::RunSummary;
+use fabricbench_diagnosis::SEARCH_LABEL;
+use fabricbench_model::listing::{RunSummary, Standing};
+use fabricbench_model::text::counted;
 use fabricbench_model::{Outcome, RunState};
 
 use self::detail::Focus;
 pub use self::detail::SLOW;
+pub use self::status::SIMULATED;
 use super::{findings, problems};
 use crate::digest::{Curve, Digest};
 use crate::ui::shell::Page;
@@ -38,11 +42,15 @@ pub async fn page(visit: &Visit) -> Reply {
     let host = visit.params.get("host");
     if let Some(host) = host {
         digest = Arc::new(digest.of_host(host));
-        found.retain(|finding| finding.host.as_deref() == Some(host));
+        found.retain(|finding| finding.concerns(host));
     }
     let results = results(visit, &run, &digest).await?;
     let (skipped, failed): (Vec<_>, Vec<_>) =
         digest.problems.iter().partition(|problem| problem.outcome == Outcome::Skipped);
+    let gate = match run.standing {
+        Some(Standing::Regressed) => backend.gate_report(&id).await?,
+        _ => None,
+    };
     let spec = backend.spec(&id).await?;
 
     let title = show::run_title(&run.info, &run.benchmarks);
@@ -58,6 +66,7 @@ pub async fn page(visit: &Visit) -> Reply {
             views![format!("Showing only {host}. "), link(&visit.path, "Show all hosts")]
         )),
         (!found.is_empty()).then(|| card("Findings", findings::of_run(&found))),
+        gate.map(|report| regression::report(visit, &report)),
         (!failed.is_empty()).then(|| card("Failures", problems::list(&failed))),
         results,
         (!skipped.is_empty()).then(|| card("Skipped", problems::list(&skipped))),
@@ -86,13 +95,13 @@ fn about(run: &RunSummary) -> View {
         info.started_at.map(|at| span("", show::time(at))),
         took.map(|took| span("", format!("took {}", show::duration(took)))),
         tags.cluster.as_deref().map(cluster),
-        (run.host_count > 0)
-            .then(|| span("", fabricbench_model::text::counted(run.host_count as usize, "host"))),
+        (run.host_count > 0).then(|| span("", counted(run.host_count as usize, "host"))),
         tags.commit
             .as_ref()
             .map(|commit| span("", format!("commit {}", show::shortened(commit, 40)))),
         tags.ci_url.as_ref().map(|url| span("", outside_link(url, "CI job"))),
         label_badges(&tags.labels),
+        tags.labels.get(SEARCH_LABEL).map(|id| link(paths::search(id), "The whole diagnosis")),
     ]
 }
 

@@ -15,6 +15,7 @@ use crate::ui::{
 };
 use crate::visit::Visit;
 
+pub const SIMULATED: &str = "The figures come from a model, not from hardware.";
 const MOST_HOSTS: usize = 48;
 
 pub fn conclusion(run: &RunSummary, findings: &[Finding], digest: &Digest) -> View {
@@ -24,7 +25,8 @@ pub fn conclusion(run: &RunSummary, findings: &[Finding], digest: &Digest) -> Vi
     let support = views![
         planned.map(|planned| progress(done, planned as usize)),
         run.info.reason.as_deref().map(|reason| p("", sentence(reason))),
-        (done > 0).then(|| p("", muted(tally(run)))),
+        (done > run.outcomes.ok as usize).then(|| p("muted", tally(run))),
+        (run.info.origin.kind == OriginKind::Simulated).then(|| p("muted", SIMULATED)),
         best_figures(digest),
     ];
     answer(tone, lead, support)
@@ -78,25 +80,21 @@ fn tally(run: &RunSummary) -> String {
     ];
     let parts =
         parts.iter().filter(|part| part.0 > 0).map(|(count, what)| format!("{count} {what}"));
-    let mut tally = parts.collect::<Vec<_>>().join(", ") + ".";
-    if run.info.origin.kind == OriginKind::Simulated {
-        tally += " The figures come from a model, not from hardware.";
-    }
-    tally
+    parts.collect::<Vec<_>>().join(", ") + "."
 }
 
-/// Each benchmark's best median, whatever its case.
+/// Each benchmark's best median at its largest size, where caches no longer help.
 fn best_figures(digest: &Digest) -> Option<View> {
     let best = |curves: &[&Curve]| {
         let figure = curves.first()?.name.figure;
         let alike = curves.iter().filter(|curve| curve.name.figure == figure);
-        let medians = alike.flat_map(|curve| &curve.points).map(|point| point.spread().median);
-        let best = medians.max_by(|a, b| figure.speed(*a, *b).total_cmp(&1.0))?;
-        let kind = match figure {
-            Figure::BusBandwidth => " bus, at best",
-            Figure::Bandwidth | Figure::Time => " at best",
-        };
-        Some(views![strong("", figure.unit().show(best)), muted(kind)])
+        let ends = alike.map(|curve| (curve.largest().size, curve.largest().spread().median));
+        let faster = |a: f64, b: f64| figure.speed(a, b).total_cmp(&1.0);
+        let (size, best) = ends.max_by(|a, b| a.0.cmp(&b.0).then(faster(a.1, b.1)))?;
+        let bus = if figure == Figure::BusBandwidth { " bus" } else { "" };
+        let at = size.map(|size| format!(" at {size}")).unwrap_or_default();
+        let among = if curves.len() > 1 { ", best case" } else { "" };
+        Some(views![strong("", figure.unit().show(best)), muted(format!("{bus}{at}{among}"))])
     };
     let benchmarks = grouped(&digest.curves, |curve| curve.name.benchmark.as_str());
     let figures = benchmarks.iter().take(24).map(|(name, curves)| (*name, best(curves)));

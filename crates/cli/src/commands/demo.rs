@@ -1,0 +1,164 @@
+//! `up --demo`: simulated clusters with two weeks of history, a faulty GPU and a bad upgrade.
+
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use anyhow::Context;
+use fabricbench_agent::Config;
+use fabricbench_controller::Service;
+use fabricbench_diagnosis::simulation::{Cluster, Defect, Profile};
+use fabricbench_model::access::{Caller, Role};
+use fabricbench_model::inventory::version;
+use fabricbench_model::listing::RunFilter;
+use fabricbench_model::{Labels, Run, Spec, Tags, Timestamp};
+
+const NIGHTS: u32 = 14;
+const NIGHTLY: &str = r#"
+    [[steps]]
+    benchmark = "all-reduce"
+    groups = ["4", "each"]
+    sizes = ["4KiB", "16KiB", "64KiB", "256KiB", "1MiB", "4MiB", "16MiB", "64MiB", "256MiB", "1GiB"]
+    [[steps]]
+    benchmark = "host-to-device"
+    sizes = ["4KiB", "64KiB", "256KiB", "1MiB", "16MiB", "256MiB"]
+    [[steps]]
+    benchmark = "device-to-host"
+    [[steps]]
+    benchmark = "peer-copy"
+    [[steps]]
+    benchmark = "send-recv"
+    groups = ["all-pairs"]
+    devices = [0]
+"#;
+
+struct Site {
+    name: &'static str,
+    /// The model of its history, and the same hardware for its agents.
+    profile: (Profile, &'static str),
+    hosts: usize,
+    trouble: Trouble,
+}
+
+#[derive(Clone, Copy)]
+enum Trouble {
+    None,
+    /// One GPU's link trains a generation lower and half as wide.
+    NarrowLink {
+        host: usize,
+        gpu: u32,
+        nights: u32,
+    },
+    /// A new NCCL slows all traffic between hosts.
+    Upgrade {
+        nights: u32,
+    },
+}
+
+const NVLINK8: (Profile, &str) = (Profile::Nvlink8, "nvlink8");
+const SITES: [Site; 3] = [
+    Site {
+        name: "atlas",
+        profile: NVLINK8,
+        hosts: 8,
+        trouble: Trouble::NarrowLink { host: 2, gpu: 5, nights: 4 },
+    },
+    Site { name: "borealis", profile: NVLINK8, hosts: 4, trouble: Trouble::Upgrade { nights: 5 } },
+    Site { name: "cirrus", profile: (Profile::Pcie4, "pcie4"), hosts: 4, trouble: Trouble::None },
+];
+
+/// Stores the history, unless an earlier start has.
+pub async fn seed(service: &Service) -> anyhow::Result<()> {
+    if !service.store().runs(&RunFilter::default(), None, 1).await?.items.is_empty() {
+        return Ok(());
+    }
+    let caller = Caller { name: "demo".to_owned(), role: Role::Runner };
+    let (spec, now) = (toml::from_str(NIGHTLY)?, Timestamp::from(SystemTime::now()));
+    for nights_ago in (0..NIGHTS).rev() {
+        for (seed, site) in (0..).zip(&SITES) {
+            let mut run = site.night(&spec, nights_ago, u64::from(nights_ago * 8 + seed))?;
+            let start = Timestamp(now.0 - i64::from(nights_ago * 24 + seed + 1) * 3_600_000);
+            run.info.started_at = Some(start);
+            run.info.finished_at = Some(start + Duration::from_secs(240));
+            let (name, cluster) = (format!("{} nightly", site.name), site.name.to_owned());
+            let tags = Tags { name: Some(name), cluster: Some(cluster), ..Tags::default() };
+            service.import(&caller, move || Ok(run), tags, None).await?;
+        }
+    }
+    Ok(())
+}
+
+/// An agent for each host, on which launches really run. `base` says how to reach the controller.
+pub fn agents(base: &Config, data: &Path) -> anyhow::Result<Vec<Config>> {
+    let hosts = SITES.iter().flat_map(|site| (0..site.hosts).map(move |host| (site, host)));
+    let agent = |(site, host): (&Site, usize)| {
+        let name = site.host_name(host);
+        let folder = data.join("agents").join(&name);
+        let description = folder.join("host.toml");
+        std::fs::create_dir_all(&folder)
+            .and_then(|()| std::fs::write(&description, site.description(host)))
+            .with_context(|| format!("cannot write {}", description.display()))?;
+        let mut config = base.clone();
+        config.setup.simulate = Some(description.display().to_string());
+        (config.name, config.cluster) = (Some(name), Some(site.name.to_owned()));
+        (config.labels, config.data) = (rack(host), Some(folder));
+        Ok(config)
+    };
+    hosts.map(agent).collect()
+}
+
+fn rack(host: usize) -> Labels {
+    [("rack".to_owned(), format!("r{}", host / 4 + 1))].into()
+}
+
+impl Site {
+    fn host_name(&self, host: usize) -> String {
+        format!("{}{:02}", self.name, host + 1)
+    }
+
+    fn description(&self, host: usize) -> String {
+        let fault = match self.trouble {
+            Trouble::NarrowLink { host: faulty, gpu, .. } if faulty == host => {
+                format!("{{ kind = 'pcie-link', gpu = {gpu}, generation = 4, width = 8 }}")
+            }
+            _ => String::new(),
+        };
+        format!("base = '{}'\nfaults = [{fault}]\n", self.profile.1)
+    }
+
+    fn night(&self, spec: &Spec, nights_ago: u32, seed: u64) -> anyhow::Result<Run> {
+        let mut cluster = Cluster::new(self.profile.0, self.hosts, seed).with_noise(0.005);
+        let is_upgraded =
+            matches!(self.trouble, Trouble::Upgrade { nights } if nights_ago < nights);
+        match self.trouble {
+            Trouble::NarrowLink { host, gpu, nights } if nights_ago < nights => {
+                cluster.plant(host, Defect::NarrowPcie { gpu });
+            }
+            _ if is_upgraded => {
+                (0..self.hosts).for_each(|host| cluster.plant(host, Defect::SlowHost(0.7)))
+            }
+            _ => {}
+        }
+        let mut run = cluster.answer(spec)?;
+        run.info.id = Default::default();
+        for (position, host) in run.hosts.iter_mut().enumerate() {
+            (host.id, host.labels) = (None, rack(position));
+            if let Some(inventory) = host.inventory.as_mut().filter(|_| is_upgraded) {
+                inventory.versions.insert(version::NCCL.to_owned(), "2.29.2".to_owned());
+            }
+        }
+        self.rename_hosts(&mut run);
+        Ok(run)
+    }
+
+    /// The model calls the hosts of every cluster `node01`, `node02` and so on.
+    fn rename_hosts(&self, run: &mut Run) {
+        let placed = run.measurements.iter_mut().flat_map(|one| {
+            let place = &mut one.placement;
+            let gpus = place.gpus.iter_mut().map(|gpu| &mut gpu.host);
+            place.hosts.iter_mut().chain(gpus).chain(place.nics.iter_mut().map(|nic| &mut nic.host))
+        });
+        for name in run.hosts.iter_mut().map(|host| &mut host.name).chain(placed) {
+            *name = name.replace("node", self.name);
+        }
+    }
+}

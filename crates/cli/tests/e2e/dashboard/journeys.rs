@@ -1,0 +1,94 @@
+//! What a user does, in a real browser.
+
+use fantoccini::actions::{InputSource, MouseActions, PointerAction};
+use fantoccini::key::Key;
+
+use super::browser::Browser;
+use super::{document, hosts, up_with_fault, write};
+use crate::common::{Controller, folder};
+
+#[tokio::test]
+async fn from_the_sign_in_link_to_a_chart_with_one_button() {
+    let controller = Controller::start_with("up");
+    let Some(browser) = Browser::signed_in(&controller).await else { return };
+    browser.sees(".lead", "Nothing has been measured yet").await;
+    browser.press("Run a quick test").await;
+    browser.sees("h1", "complete").await;
+
+    let element = browser.find("#host-copy .chart [data-tip]").await;
+    browser.script("document.querySelector('#host-copy').scrollIntoView()").await;
+    let hover = PointerAction::MoveToElement { element, duration: None, x: 0.0, y: 0.0 };
+    browser
+        .client
+        .perform_actions(MouseActions::new("mouse".to_owned()).then(hover))
+        .await
+        .unwrap();
+    browser.sees(".tip", "GB/s").await;
+}
+
+#[tokio::test]
+async fn launch_watch_results_arrive_and_cancel() {
+    let files = folder();
+    let controller =
+        Controller::start_with(&up_with_fault(&files, "{ kind = 'hang', size = '4MiB' }"));
+    let Some(browser) = Browser::signed_in(&controller).await else { return };
+    browser.open("/launch").await;
+    browser.click("[value='host-to-device']").await;
+    browser.fill("[name='devices']", "0").await;
+    browser.fill("[name='sizes']", "4 parsecs").await;
+    browser.press("Launch").await;
+    let refused = browser.find("[name='sizes'][aria-invalid]").await;
+    assert_eq!(refused.prop("value").await.unwrap().unwrap(), "4 parsecs");
+
+    browser.fill("[name='sizes']", "1MiB..4MiB").await;
+    browser.click("[name='parameters.engine'][value='kernel']").await;
+    browser.sees("#preview .command", "--sizes 1MiB..4MiB --devices 0 --set engine=kernel").await;
+    browser.sees("#preview .lead", "3 cases on 1 host").await;
+
+    // A run that hangs at once holds the host, so that the page is open before any result exists.
+    let blocker = r#"{"spec": {"benchmarks": ["host-to-device"], "sizes": ["4MiB"]}}"#;
+    let (_, blocker) = controller.request("POST", "/api/v1/runs", blocker);
+    let blocker: serde_json::Value = serde_json::from_str(&blocker).unwrap();
+    browser.press("Launch").await;
+    browser.sees(".lead", "Waiting to start").await;
+    browser.script("window.sameDocument = true").await;
+    controller.request("POST", &format!("/runs/{}/cancel", blocker["id"].as_str().unwrap()), "");
+    browser.sees(".lead", "2 of 3 cases done").await;
+    browser.sees(".hosts", "host-to-device 4 MiB").await;
+    browser.find("#host-to-device .dot[data-tip*='at 2 MiB']").await;
+    assert_eq!(browser.script("return window.sameDocument").await, true);
+
+    browser.press("Cancel").await;
+    browser.sees(".lead", "Cancelled after 2 of 3 cases").await;
+    browser.sees("h1", "simulated").await;
+    browser.find("#host-to-device .dot[data-tip*='at 2 MiB']").await;
+}
+
+#[tokio::test]
+async fn upload_two_clusters_and_compare_them() {
+    let (controller, files) = (Controller::start(), folder());
+    let Some(browser) = Browser::signed_in(&controller).await else { return };
+    browser.open("/history").await;
+    let junk = write(&files, "notes.txt", "nothing that a tool printed");
+    browser.fill("#upload [name='files']", junk.to_str().unwrap()).await;
+    browser.press("Upload").await;
+    browser.sees("#upload .error", "notes.txt").await;
+
+    for (cluster, rate) in [("east", 50.0), ("west", 25.0)] {
+        let file = write(&files, "run.json", &document(&hosts(cluster, 4), rate).to_string());
+        browser.open("/history").await;
+        browser.fill("#upload [name='files']", file.to_str().unwrap()).await;
+        browser.fill("#upload [name='cluster']", cluster).await;
+        browser.press("Upload").await;
+        browser.sees(".lead", "12 cases measured").await;
+    }
+    browser.open("/").await;
+    browser.click("a[href='/compare?clusters=east,west']").await;
+    browser.sees(".lead", "west is slower than east in 3 of 3 cases").await;
+    browser.sees(".answer", "25.00 GB/s against 50.00 GB/s (−50.0%)").await;
+
+    browser.click("a[href*='reference=west']").await;
+    browser.sees(".lead", "east is faster than west").await;
+    browser.find(".chart").await.send_keys(&Key::Right).await.unwrap();
+    browser.sees(".tip", "25.00 GB/s at 64 MiB").await;
+}
