@@ -20,7 +20,7 @@ const NIGHTLY: &str = r#"
     sizes = ["4KiB", "16KiB", "64KiB", "256KiB", "1MiB", "4MiB", "16MiB", "64MiB", "256MiB", "1GiB"]
     [[steps]]
     benchmark = "host-to-device"
-    sizes = ["4KiB", "64KiB", "256KiB", "1MiB", "16MiB", "256MiB"]
+    sizes = ["16KiB", "256KiB", "4MiB", "256MiB"]
     [[steps]]
     benchmark = "device-to-host"
     [[steps]]
@@ -29,6 +29,7 @@ const NIGHTLY: &str = r#"
     benchmark = "send-recv"
     groups = ["all-pairs"]
     devices = [0]
+    sizes = ["4KiB", "16KiB", "64KiB", "256KiB", "1MiB", "4MiB", "16MiB", "64MiB", "256MiB"]
 "#;
 
 struct Site {

@@ -6,8 +6,8 @@ mod collectives;
 #[path = "../common/mod.rs"]
 mod common;
 mod controller;
-mod diagnosis;
 mod dashboard;
+mod diagnosis;
 mod enrolment;
 mod faults;
 mod files;

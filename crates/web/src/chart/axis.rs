@@ -162,7 +162,8 @@ impl Scale {
             }
             (false, Unit::Date) => {
                 let minutes = [2.0, 10.0, 30.0, 60.0, 180.0, 360.0, 720.0].map(|m| m * 60_000.0);
-                let days = [1.0, 2.0, 7.0, 14.0, 28.0, 91.0, 365.0, 3650.0].map(|d| d * DAY_MS);
+                let days =
+                    [1.0, 2.0, 3.0, 7.0, 14.0, 28.0, 56.0, 91.0, 365.0, 3650.0].map(|d| d * DAY_MS);
                 multiples(low, high, first_fitting(&[&minutes[..], &days].concat(), span)).collect()
             }
             (false, _) => {

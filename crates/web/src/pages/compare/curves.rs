@@ -80,6 +80,10 @@ impl<'a> Compared<'a> {
         ]
     }
 
+    pub fn has_sizes(&self) -> bool {
+        self.rows.iter().any(|row| row.case.size() != self.rows[0].case.size())
+    }
+
     pub fn spread(&self, cell: &ComparedCell) -> Option<Spread> {
         match self.figure {
             Figure::BusBandwidth => cell.figure.bus_bandwidth_gbs,
@@ -152,7 +156,7 @@ impl<'a> Compared<'a> {
     pub fn charts(&self, visit: &Visit, comparison: &Comparison) -> View {
         let (unit, title) = (self.figure.unit(), self.figure.title());
         let id = |chart: &str| format!("{}-{}-{chart}", self.benchmark, self.key);
-        if self.rows.iter().all(|row| row.case.size() == self.rows[0].case.size()) {
+        if !self.has_sizes() {
             let bars = comparison.sides.iter().enumerate().filter_map(|(index, side)| {
                 let (_, spread) = self.by_size(index, |cell| self.spread(cell)).pop()?;
                 Some(Bar {

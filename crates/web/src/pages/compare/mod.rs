@@ -23,7 +23,7 @@ use crate::visit::{Answer, Reply, Visit};
 use crate::{paths, show};
 
 /// Beside the curve in focus, so many more get charts.
-const MORE_CHARTED: usize = 3;
+const MORE_CHARTED: usize = 4;
 
 pub async fn page(visit: &Visit) -> Reply {
     let sides = sides(&visit.params);
@@ -138,7 +138,9 @@ fn legend(visit: &Visit, sides: &[Side], comparison: &Comparison) -> View {
 fn evidence(visit: &Visit, comparison: &Comparison) -> View {
     let all = Compared::all(comparison);
     let asked = all.iter().position(|curve| visit.params.get("curve") == Some(&curve.key));
-    let focus = asked.unwrap_or(0);
+    let telling =
+        |curve: &Compared| curve.has_sizes() && curve.rows[0].largest_real_difference().is_some();
+    let focus = asked.or(all.iter().position(telling)).unwrap_or(0);
     let chart_card = |curve: &Compared, more: Option<View>| {
         card(curve.title(), views![curve.charts(visit, comparison), more])
     };
@@ -148,6 +150,10 @@ fn evidence(visit: &Visit, comparison: &Comparison) -> View {
         target("curve", chart_card(curve, Some(cases)))
     });
     let others = all.iter().enumerate().filter(|(place, _)| *place != focus).take(MORE_CHARTED);
+    let (lines, bars): (Vec<_>, Vec<_>) =
+        others.map(|(_, curve)| curve).partition(|curve| curve.has_sizes());
+    let cards =
+        |curves: Vec<&Compared>| each(curves.into_iter().map(|curve| chart_card(curve, None)));
     let caveats =
         comparison.caveats.iter().take(20).map(|caveat| show::shortened(caveat, 500).view());
     views![
@@ -159,7 +165,8 @@ fn evidence(visit: &Visit, comparison: &Comparison) -> View {
         )),
         tables::differences(comparison),
         (!comparison.caveats.is_empty()).then(|| card("Caveats", list("", caveats))),
-        each(others.map(|(_, curve)| chart_card(curve, None))),
+        cards(lines),
+        div("charts", cards(bars)),
         tables::unmatched(comparison),
     ]
 }

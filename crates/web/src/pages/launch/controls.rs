@@ -22,7 +22,7 @@ pub fn all(draft: &Draft) -> View {
         draft.ready.iter().flat_map(|one| &one.host.cluster).collect();
     let hosts = views![
         typed.select("cluster", "Cluster", options("all", clusters)),
-        typed.text("hosts", "Host list", "all, or node[01-08]"),
+        typed.text("hosts", "Hosts, if not all", "node[01-08]"),
         typed.text("host_labels", "With labels", "rack=r1"),
     ];
     let naming = views![
@@ -54,7 +54,7 @@ fn sweep(draft: &Draft) -> View {
     let typed = &draft.typed;
     let axes = views![
         typed.text("sizes", "Sizes", "4KiB,1MiB..1GiB"),
-        typed.text("devices", "GPUs", "all, or 0,1"),
+        typed.text("devices", "GPUs, if not all", "0,1"),
         typed.text("groups", "Groups", "all, each, pairs, rails, 4"),
         typed.text("ranks_per_host", "Ranks on a host", "one for each GPU"),
         typed.text("settings", "Library settings", "NCCL_ALGO=Ring,Tree"),

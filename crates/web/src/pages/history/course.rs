@@ -1,114 +1,23 @@
-//! One case over time, for a cluster or a host.
+//! One case over time: its chart, its usual level, and its shifts.
 
 use fabricbench_analysis::history::{Shift, Trend, trend};
-use fabricbench_analysis::stats::grouped;
 use fabricbench_model::Bytes;
-use fabricbench_model::access::Role;
 use fabricbench_model::text::counted;
 
-use super::{runs, upload};
 use crate::backend::{Result, Scope, Summed, Visited};
 use crate::chart::{self, Axis, Dot, Lines, Series};
 use crate::digest::CurveName;
-use crate::params::Params;
-use crate::ui::form::{Form, Sending, button, form};
-use crate::ui::shell::Page;
 use crate::ui::table::{cells, figure, prose, table, word};
 use crate::ui::{
-    Tone, View, answer, card, element, heading, link, live, muted, nothing, p, simulated_badge,
-    span, views,
+    Tone, View, answer, card, element, link, muted, nothing, p, simulated_badge, span, views,
 };
-use crate::visit::{Reply, Visit};
+use crate::visit::Visit;
 use crate::{paths, show};
 
-const MOST_RUNS: u32 = 200;
-const MOST_CURVES: usize = 1000;
 const MOST_SHIFTS: usize = 4;
 
-pub async fn page(visit: &Visit) -> Reply {
-    let clusters = visit.backend.clusters().await?;
-    let cluster = visit.params.owned("cluster").or(clusters.first().cloned()).unwrap_or_default();
-    let scope = visit.params.owned("host").map_or(Scope::Cluster(cluster.clone()), Scope::Host);
-    let curves = visit.backend.curves(&scope).await?;
-    let labels = labels(&curves);
-    let asked = curves.iter().position(|(name, _)| visit.params.get("curve") == Some(&name.key()));
-    let newest = || (0..curves.len()).rev().max_by_key(|place| curves[*place].1.at);
-    let mut chosen = visit.params.clone().with("cluster", cluster);
-    let (mut sizes, mut result) = (Vec::new(), nothing_yet(&scope));
-    if let Some(place) = asked.or_else(newest) {
-        let name = &curves[place].0;
-        let visits = visit.backend.trend(&scope, &name.key(), MOST_RUNS).await?;
-        sizes = visits.iter().flat_map(|one| &one.points).filter_map(|point| point.size).collect();
-        sizes.sort();
-        sizes.dedup();
-        let asked = sizes.iter().find(|size| visit.params.get("size") == Some(&size.0.to_string()));
-        let size = asked.copied().or(curves[place].1.points.last().and_then(|point| point.size));
-        chosen = chosen
-            .with("curve", name.key())
-            .with("size", size.map(|size| size.0.to_string()).unwrap_or_default());
-        result = Course::new(name, &labels[place], size, &visits).render(visit, &scope).await?;
-    }
-    let curve_options =
-        curves.iter().map(|(name, _)| name.key()).zip(labels).take(MOST_CURVES).collect();
-    let content = views![
-        heading("History", nothing(), nothing()),
-        (!clusters.is_empty()).then(|| pickers(chosen, &clusters, curve_options, &sizes)),
-        live("course", result),
-        card("Find runs", runs::filters(&Form::default(), &clusters)),
-        visit.may(Role::Runner).then(|| upload::controls(&Form::default())),
-    ];
-    Ok(Page::new("History", content).into())
-}
-
-/// For each curve its benchmark, and what sets it apart from that benchmark's others.
-pub fn labels(curves: &[(CurveName, Visited)]) -> Vec<String> {
-    let mut labels = vec![String::new(); curves.len()];
-    for (benchmark, places) in grouped(0..curves.len(), |place| &curves[*place].0.benchmark) {
-        let (_, own) = show::distinguish(places.iter().map(|place| &curves[*place].0.fields));
-        for (place, own) in places.into_iter().zip(own) {
-            let mark = if curves[place].0.simulated { " (simulated)" } else { "" };
-            labels[place] = show::shortened(format!("{benchmark} {own}").trim(), 160) + mark;
-        }
-    }
-    labels
-}
-
-fn pickers(
-    chosen: Params,
-    clusters: &[String],
-    curves: Vec<(String, String)>,
-    sizes: &[Bytes],
-) -> View {
-    let typed = Form::new(chosen);
-    let clusters = clusters.iter().map(|name| (name.clone(), name.clone())).collect();
-    let sizes =
-        sizes.iter().take(MOST_CURVES).map(|size| (size.0.to_string(), size.to_string())).collect();
-    let controls = views![
-        typed.select("cluster", "Cluster", clusters),
-        typed.text("host", "Or one host", "name"),
-        live("curve", typed.select("curve", "Case", curves)),
-        live("size", typed.select("size", "Size", sizes)),
-        button("", "Show"),
-    ];
-    form(Sending::Get, "/history", "previewed filters", controls)
-}
-
-fn nothing_yet(scope: &Scope) -> View {
-    let (Scope::Cluster(name) | Scope::Host(name)) = scope;
-    let lead = if name.is_empty() {
-        "Nothing has been measured yet.".to_owned()
-    } else {
-        format!("{name} has no results.")
-    };
-    answer(
-        Tone::Plain,
-        lead,
-        p("", views![link("/launch", "Launch a run"), ", or upload results below."]),
-    )
-}
-
 /// The course of one case: its figure in each run, oldest first.
-struct Course<'a> {
+pub struct Course<'a> {
     name: &'a CurveName,
     label: String,
     points: Vec<(&'a Visited, &'a Summed)>,
@@ -116,7 +25,12 @@ struct Course<'a> {
 }
 
 impl<'a> Course<'a> {
-    fn new(name: &'a CurveName, label: &str, size: Option<Bytes>, visits: &'a [Visited]) -> Self {
+    pub fn new(
+        name: &'a CurveName,
+        label: &str,
+        size: Option<Bytes>,
+        visits: &'a [Visited],
+    ) -> Self {
         let at_size =
             |one: &'a Visited| Some((one, one.points.iter().find(|point| point.size == size)?));
         let points: Vec<_> = visits.iter().filter_map(at_size).collect();
@@ -125,7 +39,7 @@ impl<'a> Course<'a> {
         Self { name, label, points, trend: trend(&medians) }
     }
 
-    async fn render(&self, visit: &Visit, scope: &Scope) -> Result<View> {
+    pub async fn render(&self, visit: &Visit, scope: &Scope) -> Result<View> {
         let mut shifts = Vec::new();
         for shift in self.trend.shifts.iter().rev().take(MOST_SHIFTS) {
             let (before, after) = (self.points[shift.index - 1].0, self.points[shift.index].0);
@@ -157,6 +71,11 @@ impl<'a> Course<'a> {
             element("section", "card", views![chart, p("muted", case), p("muted", key)]),
             (!shifts.is_empty()).then(|| card("Shifts", table(&columns, shifts))),
         ])
+    }
+
+    /// The change in speed at the latest shift, and the run that it began with.
+    pub fn last_shift(&self) -> Option<(f64, &Visited)> {
+        self.trend.shifts.last().map(|shift| (self.speed(shift), self.points[shift.index].0))
     }
 
     fn speed(&self, shift: &Shift) -> f64 {

@@ -1,0 +1,183 @@
+//! The cases of a cluster or a host over time, with the one that slowed most in front.
+
+mod course;
+
+use std::cmp::Reverse;
+
+use fabricbench_analysis::stats::grouped;
+use fabricbench_model::access::Role;
+use fabricbench_model::{Bytes, Timestamp};
+
+use self::course::Course;
+use super::{runs, upload};
+use crate::backend::{Result, Scope, Visited};
+use crate::digest::CurveName;
+use crate::params::Params;
+use crate::show;
+use crate::ui::form::{Form, Sending, button, form};
+use crate::ui::shell::Page;
+use crate::ui::table::{cells, figure, left_out, prose, table, word};
+use crate::ui::{
+    Content, Tone, View, anchor, answer, card, heading, link, live, muted, nothing, p, span, views,
+};
+use crate::visit::{Reply, Visit};
+
+const MOST_RUNS: u32 = 200;
+const MOST_CURVES: usize = 1000;
+/// So many of the newest cases are searched for a shift, over so many runs.
+const MOST_SURVEYED: usize = 24;
+const SURVEYED_RUNS: u32 = 30;
+
+pub async fn page(visit: &Visit) -> Reply {
+    let clusters = visit.backend.clusters().await?;
+    let cluster = visit.params.owned("cluster").or(clusters.first().cloned()).unwrap_or_default();
+    let scope = visit.params.owned("host").map_or(Scope::Cluster(cluster.clone()), Scope::Host);
+    let curves = visit.backend.curves(&scope).await?;
+    let labels = labels(&curves);
+    let asked = curves.iter().position(|(name, _)| visit.params.get("curve") == Some(&name.key()));
+    let surveyed = survey(visit, &scope, &curves).await?;
+    let mut chosen = visit.params.clone().with("cluster", cluster);
+    let (mut sizes, mut result) = (Vec::new(), nothing_yet(&scope));
+    if let Some(place) = asked.or(surveyed.first().map(|one| one.place)) {
+        let name = &curves[place].0;
+        let visits = visit.backend.trend(&scope, &name.key(), MOST_RUNS).await?;
+        sizes = visits.iter().flat_map(|one| &one.points).filter_map(|point| point.size).collect();
+        sizes.sort();
+        sizes.dedup();
+        let asked = sizes.iter().find(|size| visit.params.get("size") == Some(&size.0.to_string()));
+        let size = asked.copied().or(curves[place].1.points.last().and_then(|point| point.size));
+        chosen = chosen
+            .with("curve", name.key())
+            .with("size", size.map(|size| size.0.to_string()).unwrap_or_default());
+        result = Course::new(name, &labels[place], size, &visits).render(visit, &scope).await?;
+    }
+    let others = (curves.len() > 1).then(|| cases(&chosen, &curves, &labels, &surveyed));
+    let curve_options =
+        curves.iter().map(|(name, _)| name.key()).zip(labels).take(MOST_CURVES).collect();
+    let content = views![
+        heading("History", nothing(), nothing()),
+        (!clusters.is_empty()).then(|| pickers(chosen, &clusters, curve_options, &sizes)),
+        live("course", views![result, others]),
+        card("Find runs", runs::filters(&Form::default(), &clusters)),
+        visit.may(Role::Runner).then(|| upload::controls(&Form::default())),
+    ];
+    Ok(Page::new("History", content).into())
+}
+
+/// For each curve its benchmark, and what sets it apart from that benchmark's others.
+pub fn labels(curves: &[(CurveName, Visited)]) -> Vec<String> {
+    let mut labels = vec![String::new(); curves.len()];
+    for (benchmark, places) in grouped(0..curves.len(), |place| &curves[*place].0.benchmark) {
+        let (_, own) = show::distinguish(places.iter().map(|place| &curves[*place].0.fields));
+        for (place, own) in places.into_iter().zip(own) {
+            let mark = if curves[place].0.simulated { " (simulated)" } else { "" };
+            labels[place] = show::shortened(format!("{benchmark} {own}").trim(), 160) + mark;
+        }
+    }
+    labels
+}
+
+fn pickers(
+    chosen: Params,
+    clusters: &[String],
+    curves: Vec<(String, String)>,
+    sizes: &[Bytes],
+) -> View {
+    let typed = Form::new(chosen);
+    let clusters = clusters.iter().map(|name| (name.clone(), name.clone())).collect();
+    let sizes =
+        sizes.iter().take(MOST_CURVES).map(|size| (size.0.to_string(), size.to_string())).collect();
+    let controls = views![
+        typed.select("cluster", "Cluster", clusters),
+        typed.text("host", "Or one host", "name"),
+        live("curve", typed.select("curve", "Case", curves)),
+        live("size", typed.select("size", "Size", sizes)),
+        button("", "Show"),
+    ];
+    form(Sending::Get, "/history", "previewed filters", controls)
+}
+
+fn nothing_yet(scope: &Scope) -> View {
+    let (Scope::Cluster(name) | Scope::Host(name)) = scope;
+    let lead = if name.is_empty() {
+        "Nothing has been measured yet.".to_owned()
+    } else {
+        format!("{name} has no results.")
+    };
+    answer(
+        Tone::Plain,
+        lead,
+        p("", views![link("/launch", "Launch a run"), ", or upload results below."]),
+    )
+}
+
+/// A case at its largest size.
+struct Surveyed {
+    /// Among the scope's curves.
+    place: usize,
+    /// The change in speed at its latest shift, and when that was.
+    shift: Option<(f64, Timestamp)>,
+}
+
+/// The greatest loss first, and otherwise the newest.
+async fn survey(
+    visit: &Visit,
+    scope: &Scope,
+    curves: &[(CurveName, Visited)],
+) -> Result<Vec<Surveyed>> {
+    let mut newest: Vec<usize> = (0..curves.len()).collect();
+    newest.sort_by_key(|place| Reverse(curves[*place].1.at));
+    let mut surveyed = Vec::new();
+    for place in newest.into_iter().take(MOST_SURVEYED) {
+        let (name, last) = &curves[place];
+        let visits = visit.backend.trend(scope, &name.key(), SURVEYED_RUNS).await?;
+        let course =
+            Course::new(name, "", last.points.last().and_then(|point| point.size), &visits);
+        surveyed.push(Surveyed {
+            place,
+            shift: course.last_shift().map(|(speed, run)| (speed, run.at)),
+        });
+    }
+    let loss = |one: &Surveyed| one.shift.map_or(1.0, |(speed, _)| speed.min(1.0));
+    surveyed.sort_by(|a, b| loss(a).total_cmp(&loss(b)));
+    Ok(surveyed)
+}
+
+fn cases(
+    chosen: &Params,
+    curves: &[(CurveName, Visited)],
+    labels: &[String],
+    surveyed: &[Surveyed],
+) -> View {
+    let rows = surveyed.iter().filter_map(|Surveyed { place, shift }| {
+        let ((name, last), label) = (&curves[*place], &labels[*place]);
+        let (point, key) = (last.points.last()?, name.key());
+        let address = chosen.clone().with("curve", &key).without("size").on("/history");
+        let change =
+            |speed: f64| span(if speed < 1.0 { "slower" } else { "faster" }, show::change(speed));
+        Some(cells![
+            anchor("", address, chosen.get("curve") == Some(&key), label.view()),
+            point.size.map(|size| size.to_string()),
+            name.figure.unit().show(point.spread.median),
+            muted(show::ago(last.at)),
+            shift.map_or_else(|| muted("none"), |(speed, _)| change(speed)),
+            muted(shift.map(|(_, at)| show::time(at))),
+        ])
+    });
+    let shift = format!("Shift in the last {SURVEYED_RUNS} runs");
+    let columns = [
+        prose("Case"),
+        figure("Size"),
+        figure("Latest"),
+        word("Measured"),
+        figure(&shift),
+        word(""),
+    ];
+    card(
+        "Cases",
+        views![
+            table(&columns, rows),
+            left_out(curves.len(), MOST_SURVEYED, "The menu above offers them.")
+        ],
+    )
+}
