@@ -13,6 +13,7 @@ mod report;
 mod search;
 mod session;
 mod signals;
+mod slurm;
 mod source;
 mod terminal;
 

@@ -1,5 +1,5 @@
 //! Measuring through a controller: the user's, or one in this process with an agent for this
-//! machine. Both take the same path from here on.
+//! machine or for each node of a Slurm job. All take the same path from here on.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -15,6 +15,8 @@ use crate::arguments::SetupArgs;
 use crate::connection::Connection;
 use crate::follow::follow;
 use crate::signals::Stop;
+use crate::slurm::{Allocation, Checkpoint, SlurmArgs};
+use crate::terminal;
 
 /// Where to measure.
 #[derive(clap::Args)]
@@ -23,12 +25,19 @@ pub struct Target {
     pub setup: SetupArgs,
     #[command(flatten)]
     pub connection: Connection,
+    #[command(flatten)]
+    pub slurm: SlurmArgs,
 }
 
 impl Target {
+    /// Whether the run is left to a controller that outlives this command.
+    pub fn is_remote(&self) -> bool {
+        self.connection.url().is_some() && !self.slurm.slurm
+    }
+
     /// Adds the environments and scratch folders that were given.
     pub fn complete(&self, spec: &mut Spec) -> anyhow::Result<()> {
-        if self.connection.url().is_some() {
+        if self.is_remote() {
             return self.setup.choose_by_name(&mut spec.options);
         }
         self.setup.choose_declared(&mut spec.options);
@@ -39,14 +48,28 @@ impl Target {
 pub struct Session<'a> {
     target: &'a Target,
     client: Client,
-    local: Option<(Controller, Agent)>,
+    own: Option<Own>,
     stop: Mutex<Stop>,
+}
+
+/// A controller in this process, with its agents.
+enum Own {
+    Machine(Controller, Agent),
+    Slurm(Box<Allocation>),
 }
 
 impl<'a> Session<'a> {
     /// From here on, Ctrl-C cancels a run in place of ending the process.
     pub async fn open(target: &'a Target) -> anyhow::Result<Self> {
-        let (client, local) = match target.connection.client()? {
+        let (client, own) = match target.connection.client()? {
+            _ if target.slurm.slurm => {
+                let (mut nodes, client) = Allocation::start(&target.slurm, &target.setup).await?;
+                if let Err(error) = nodes.joined(&client, &target.slurm).await {
+                    nodes.close().await;
+                    return Err(error);
+                }
+                (client, Some(Own::Slurm(Box::new(nodes))))
+            }
             Some(client) => (client, None),
             None => {
                 let setup = target.setup.setup_with_scratch(default_scratch())?;
@@ -59,10 +82,10 @@ impl<'a> Session<'a> {
                 let agent =
                     Agent::start(fabricbench_agent::Config { token, setup, ..config }).await?;
                 agent.joined().await?;
-                (client, Some((controller, agent)))
+                (client, Some(Own::Machine(controller, agent)))
             }
         };
-        Ok(Self { target, client, local, stop: Mutex::new(Stop::listen()?) })
+        Ok(Self { target, client, own, stop: Mutex::new(Stop::listen()?) })
     }
 
     pub fn client(&self) -> &Client {
@@ -70,7 +93,7 @@ impl<'a> Session<'a> {
     }
 
     pub fn is_local(&self) -> bool {
-        self.local.is_some()
+        self.own.is_some()
     }
 
     /// The hosts that a run could take now.
@@ -82,13 +105,26 @@ impl<'a> Session<'a> {
     /// with the cases that had finished.
     pub async fn measure(&self, spec: &Spec, tags: &Tags) -> anyhow::Result<Run> {
         let id = self.launch(spec, tags).await?;
-        follow(&self.client, &id, Some(&mut *self.stop.lock().await)).await
+        let mut stop = self.stop.lock().await;
+        let followed = follow(&self.client, &id, Some(&mut stop));
+        let Some(Own::Slurm(nodes)) = &self.own else { return followed.await };
+        let checkpoint = Checkpoint::new(&nodes.job, &id);
+        let run = tokio::select! {
+            run = followed => run?,
+            never = checkpoint.keep_up(&self.client, &id) => match never {},
+        };
+        // Whatever fails here, the results are still shown.
+        match checkpoint.save(&run) {
+            Ok(()) => terminal::note(&format!("Saved {}", checkpoint.path().display())),
+            Err(error) => terminal::warn(&format!("{error:#}")),
+        }
+        Ok(run)
     }
 
     pub async fn launch(&self, spec: &Spec, tags: &Tags) -> anyhow::Result<RunId> {
         let id = self.client.launch(&self.adapted(spec)?, tags).await?.info.id;
         if !self.is_local() {
-            crate::terminal::note(&format!("Launched {}/runs/{id}", self.client.url()));
+            terminal::note(&format!("Launched {}/runs/{id}", self.client.url()));
         }
         Ok(id)
     }
@@ -104,11 +140,16 @@ impl<'a> Session<'a> {
         Ok(spec)
     }
 
-    /// Returns once this machine's workers are gone.
+    /// Returns once the workers that it started are gone.
     pub async fn close(self) {
-        if let Some((controller, agent)) = self.local {
-            self.stop.into_inner().unless_requested(agent.shutdown()).await;
-            controller.shutdown().await;
+        let mut stop = self.stop.into_inner();
+        match self.own {
+            Some(Own::Machine(controller, agent)) => {
+                stop.unless_requested(agent.shutdown()).await;
+                controller.shutdown().await;
+            }
+            Some(Own::Slurm(nodes)) => _ = stop.unless_requested(nodes.close()).await,
+            None => {}
         }
     }
 }

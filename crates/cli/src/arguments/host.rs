@@ -54,6 +54,18 @@ impl SetupArgs {
         Ok(setup)
     }
 
+    /// The same declarations, for agents on other machines, where alone the paths need exist.
+    pub fn as_arguments(&self) -> anyhow::Result<Vec<String>> {
+        let environments = self.env.iter().filter(|one| !is_system(one)).map(|one| ("env", one));
+        let mut arguments = Vec::new();
+        for (option, one) in environments.chain(self.scratch.iter().map(|one| ("scratch", one))) {
+            let path = std::path::absolute(&one.value)?;
+            arguments.push(format!("--{option}={}={}", name_of(one), path.display()));
+        }
+        arguments.extend(self.simulate.iter().map(|host| format!("--simulate={host}")));
+        Ok(arguments)
+    }
+
     /// Has a run on this machine use all that [`Self::setup`] declares, unless it chooses itself.
     pub fn choose_declared(&self, options: &mut Options) {
         if options.environments.is_empty() {

@@ -95,7 +95,7 @@ fn commands(args: &Args, runs: &[Run]) -> Vec<String> {
             .into(),
         without_token(typed),
     ];
-    if let Some(id) = search::id_of(runs).filter(|_| args.target.connection.url().is_some()) {
+    if let Some(id) = search::id_of(runs).filter(|_| args.target.is_remote()) {
         let (expect, id) = (quote(&args.expect.to_string_lossy()), quote(id));
         commands.push("# The same report from the stored results, with no new tests:".into());
         commands.push(format!(

@@ -1,5 +1,6 @@
 //! `agent`: joins a controller and measures what it assigns.
 
+use std::io::{copy, sink, stdin};
 use std::path::PathBuf;
 
 use fabricbench_agent::{Agent, Config, WorkerCommand, host_name};
@@ -7,6 +8,7 @@ use fabricbench_model::Verdict;
 
 use crate::arguments::{SetupArgs, parse};
 use crate::connection::Connection;
+use crate::failure::bad_input;
 use crate::files;
 use crate::signals::Stop;
 
@@ -19,7 +21,7 @@ Examples:
   fabricbench agent --label rack=r12 --scratch nvme=/mnt/nvme --env torch=/opt/venv"
 )]
 pub struct Args {
-    /// The name to join under [default: the host name]
+    /// The name to join under [default: the host name or, if transient, Slurm's node name]
     #[arg(long)]
     name: Option<String>,
     /// The cluster that this host belongs to
@@ -34,6 +36,9 @@ pub struct Args {
     /// Join for one job: the host is retired when the agent ends, and its name is free again
     #[arg(long)]
     transient: bool,
+    /// Read the token from standard input, and end when that closes; for `run --slurm`
+    #[arg(long, hide = true)]
+    attached: bool,
     /// Start this program in place of each worker; for tests
     #[arg(long, hide = true, value_name = "PROGRAM")]
     worker: Option<PathBuf>,
@@ -52,10 +57,17 @@ pub async fn execute(args: Args) -> anyhow::Result<Verdict> {
         }
         given => given,
     };
+    let token = match args.attached {
+        true => Some(stdin().lines().next().transpose()?.ok_or_else(|| {
+            bad_input("no token came on standard input: a --wrapper must pass that on")
+        })?),
+        false => args.connection.token().map(str::to_owned),
+    };
+    let node = std::env::var("SLURMD_NODENAME").ok().filter(|_| args.transient);
     let config = Config {
-        token: args.connection.token().map(str::to_owned),
+        token,
         trust: args.connection.trust(),
-        name: args.name,
+        name: args.name.or(node),
         cluster: args.cluster,
         labels: args.label.into_iter().collect(),
         data,
@@ -66,9 +78,21 @@ pub async fn execute(args: Args) -> anyhow::Result<Verdict> {
     };
     let agent = Agent::start(config).await?;
     let mut stop = Stop::listen()?;
-    if let Some(refusal) = stop.unless_requested(agent.stopped()).await {
-        return Err(refusal.into());
+    tokio::select! {
+        refusal = agent.stopped() => return Err(refusal.into()),
+        () = stop.requested() => {}
+        () = end_of_input(), if args.attached => {}
     }
     stop.unless_requested(agent.shutdown()).await;
     Ok(Verdict::Pass)
+}
+
+/// On a thread of its own, since the runtime would wait for one of its blocking threads to end.
+async fn end_of_input() {
+    let (open, closed) = tokio::sync::oneshot::channel::<()>();
+    std::thread::spawn(move || {
+        let _ = copy(&mut stdin(), &mut sink());
+        drop(open);
+    });
+    let _ = closed.await;
 }

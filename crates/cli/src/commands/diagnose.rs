@@ -73,7 +73,7 @@ pub async fn execute(args: Args) -> anyhow::Result<Verdict> {
     }
     let diagnosis =
         diagnose(&Vec::from_iter(&runs), &Context { history: history.iter().collect(), ratings });
-    if let Some(id) = search::id_of(&runs).filter(|_| connection.url().is_some()) {
+    if let Some(id) = search::id_of(&runs).filter(|_| args.target.is_remote()) {
         terminal::note(&format!("To read this again: fabricbench diagnose --search {id}"));
     }
     terminal::answer(args.json, &diagnosis, &render(&diagnosis))?;

@@ -10,7 +10,7 @@ use serde::Serialize;
 use crate::arguments::SetupArgs;
 use crate::failure::bad_input;
 use crate::report::{self, show};
-use crate::session::{Target, default_scratch, online_hosts};
+use crate::session::{Session, Target, default_scratch, online_hosts};
 use crate::terminal::{self, Table};
 
 #[derive(clap::Args)]
@@ -54,6 +54,12 @@ struct Availability {
 
 pub async fn execute(args: Args) -> anyhow::Result<Verdict> {
     let hosts = match args.target.connection.client()? {
+        _ if args.target.slurm.slurm => {
+            let session = Session::open(&args.target).await?;
+            let hosts = session.hosts().await;
+            session.close().await;
+            hosts?
+        }
         Some(client) => online_hosts(&client).await?,
         None => vec![this_machine(&args.target.setup).await?],
     };

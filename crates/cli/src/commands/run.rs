@@ -42,7 +42,7 @@ pub async fn execute(args: Args) -> anyhow::Result<Verdict> {
     let mut spec = args.spec.spec()?;
     args.target.complete(&mut spec)?;
     args.output.check()?;
-    if args.detach && args.target.connection.url().is_none() {
+    if args.detach && !args.target.is_remote() {
         return Err(bad_input(
             "--detach needs a controller to keep the run: give --controller URL",
         ));

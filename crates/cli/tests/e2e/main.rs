@@ -14,3 +14,4 @@ mod files;
 mod kills;
 mod network;
 mod run;
+mod slurm;
