@@ -1,13 +1,15 @@
 //! Gathers any number of inputs into one run.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use fabricbench_model::collective::Collective;
-use fabricbench_model::{Run, Timestamp};
+use fabricbench_model::text::counted;
+use fabricbench_model::{Bytes, Run, Timestamp};
 
-use crate::{ImportError, Problem, limits};
+use crate::harvest::{Harvest, excerpt};
+use crate::{ImportError, Problem, limits, read};
 
 /// What a user can say about inputs that do not say it themselves.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -18,6 +20,8 @@ pub struct ImportOptions {
     pub at: Option<Timestamp>,
     /// `--host`: the host of files that do not name theirs.
     pub host: Option<String>,
+    /// `--size`: the buffer size of tools that do not print theirs.
+    pub size: Option<Bytes>,
 }
 
 /// Reads inputs one after another, each as a stream, and gives them as one run.
@@ -26,44 +30,96 @@ pub struct ImportOptions {
 /// absent if neither the inputs nor the options give a time. Warnings are in its `caveats`.
 #[derive(Debug)]
 pub struct Importer {
-    options: ImportOptions,
-    runs: Vec<Run>,
+    harvest: Harvest,
+    inputs: usize,
+    /// About files that were passed over.
+    warnings: Vec<String>,
 }
 
 impl Importer {
     pub fn new(options: &ImportOptions) -> Self {
-        Self { options: options.clone(), runs: Vec::new() }
+        Self { harvest: Harvest::new(options), inputs: 0, warnings: Vec::new() }
     }
 
     /// Reads one input, which may be compressed. `name` is for messages; only DGraph's files need
     /// their real one, which holds their case.
     pub fn add(&mut self, name: &str, input: impl Read) -> Result<(), ImportError> {
-        let reader = io::BufReader::new(input.take(limits::INPUT.0));
-        let run = serde_json::from_reader(reader)
-            .map_err(|error| Problem::Unknown(format!("not a run document: {error}")).of(name))?;
-        self.runs.push(run);
+        self.inputs += 1;
+        limits::check(self.inputs, limits::FILES, "files")
+            .and_then(|()| read::input(name, input, &mut self.harvest))
+            .map_err(|problem| problem.of(name))
+    }
+
+    /// Reads a file, every file below a folder, or standard input for `-`. In a folder, hidden
+    /// files are ignored, and files of no known format are passed over with a caveat.
+    pub fn add_path(&mut self, path: &Path) -> Result<(), ImportError> {
+        if path == Path::new("-") {
+            self.add("standard input", io::stdin().lock())
+        } else if path.is_dir() {
+            self.add_folder(path)
+        } else {
+            self.add_file(path)
+        }
+    }
+
+    fn add_file(&mut self, path: &Path) -> Result<(), ImportError> {
+        let name = path.display().to_string();
+        let open = || -> Result<File, Problem> {
+            let file = File::open(path)?;
+            limits::check_size(file.metadata()?.len(), limits::INPUT, "its size")?;
+            Ok(file)
+        };
+        self.add(&name, open().map_err(|problem| problem.of(&name))?)
+    }
+
+    fn add_folder(&mut self, folder: &Path) -> Result<(), ImportError> {
+        let name = folder.display().to_string();
+        let mut files = Vec::new();
+        list_files(folder, 0, &mut files).map_err(|problem| problem.of(&name))?;
+        files.sort();
+        let mut unknown = Vec::new();
+        for file in &files {
+            match self.add_file(file) {
+                Err(ImportError { problem: Problem::Unknown(_), input }) => unknown.push(input),
+                other => other?,
+            }
+        }
+        if unknown.len() == files.len() {
+            return Err(read::unknown("no file in this folder is in a known format").of(&name));
+        }
+        if !unknown.is_empty() {
+            let (count, names) = (counted(unknown.len(), "file"), excerpt(&unknown.join(", ")));
+            self.warnings.push(format!("passed over {count} of no known format: {names}"));
+        }
         Ok(())
     }
 
-    /// Reads a file, every file below a folder, or standard input for `-`.
-    pub fn add_path(&mut self, path: &Path) -> Result<(), ImportError> {
-        if path == Path::new("-") {
-            return self.add("standard input", io::stdin().lock());
-        }
-        let name = path.display().to_string();
-        self.add(&name, File::open(path).map_err(|error| Problem::from(error).of(&name))?)
-    }
-
     pub fn finish(self) -> Result<Run, ImportError> {
-        let joined = self.runs.into_iter().reduce(|mut run, other| {
-            run.measurements.extend(other.measurements);
-            run
-        });
-        let mut run =
-            joined.ok_or_else(|| Problem::Invalid("none was given".into()).of("input"))?;
-        run.info.started_at = self.options.at.or(run.info.started_at);
+        if self.inputs == 0 {
+            return Err(Problem::Invalid("none was given: name a file".into()).of("input"));
+        }
+        let mut run = self.harvest.finish().map_err(|problem| problem.of("the inputs"))?;
+        run.info.caveats.extend(self.warnings);
         Ok(run)
     }
+}
+
+/// Links to files are followed. Links to folders are not, since they can form loops.
+fn list_files(folder: &Path, depth: usize, files: &mut Vec<PathBuf>) -> Result<(), Problem> {
+    limits::check(depth, limits::FOLDER_DEPTH, "levels of folders")?;
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        if entry.file_name().as_encoded_bytes().starts_with(b".") {
+            continue;
+        }
+        if entry.file_type()?.is_dir() {
+            list_files(&entry.path(), depth + 1, files)?;
+        } else if entry.path().is_file() {
+            files.push(entry.path());
+            limits::check(files.len(), limits::FILES, "files")?;
+        }
+    }
+    Ok(())
 }
 
 /// Reads one input as a run. See [`Importer`].

@@ -3,19 +3,22 @@
 //! ```
 //! use fabricbench_formats::{Format, ImportOptions, export, import};
 //!
-//! let log = r#"{"format": 1, "state": "complete", "measurements": [],
-//!               "origin": {"kind": "measured", "tool": "fabricbench"}}"#;
-//! let run = import("run.json", log.as_bytes(), &ImportOptions::default())?;
-//! let table = export(&run, Format::Csv)?.text;
-//! assert!(table.starts_with("run_id,"));
+//! let log = "node01: size=1024 src=0 dst=1 median_GBs=0.250 p95_GBs=0.260\n";
+//! let run = import("p2p.log", log.as_bytes(), &ImportOptions::default())?;
+//! assert_eq!(run.measurements[0].benchmark, "peer-copy");
+//! assert!(export(&run, Format::Csv)?.text.contains(",4.096,"));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+pub mod edge_list;
 mod error;
+mod harvest;
 mod importer;
+mod input;
 pub mod limits;
 mod marks;
 mod names;
+mod read;
 mod run_table;
 mod write;
 

@@ -2,6 +2,8 @@
 
 use fabricbench_model::{Flag, Measurement};
 
+use crate::input::pattern;
+
 /// The flags that a figure must never be shown without, each with its line.
 pub const FLAGS: [(Flag, &str); 2] = [
     (Flag::Simulated, "# fabricbench: simulated, no hardware was measured"),
@@ -16,4 +18,10 @@ pub const DECIMAL_UNIT: &str = "# fabricbench: biased figures, GB is 10^9 bytes"
 /// The entries of [`FLAGS`] that apply to any of these measurements.
 pub fn of<'a>(measurements: &'a [&Measurement]) -> impl Iterator<Item = (Flag, &'static str)> + 'a {
     FLAGS.into_iter().filter(|(flag, _)| measurements.iter().any(|one| one.has(*flag)))
+}
+
+/// The flag that a line of a log stands for.
+pub fn in_line(line: &str) -> Option<Flag> {
+    let word = pattern!(r"(?-u)fabricbench:[\s,;\x22]+([a-z-]+)").captures(line)?;
+    FLAGS.into_iter().map(|(flag, _)| flag).find(|flag| flag.as_str() == &word[1])
 }

@@ -11,6 +11,14 @@ pub const DISK_READ: &str = "disk-read";
 pub const DISK_WRITE: &str = "disk-write";
 pub const PEER_COPY: &str = "peer-copy";
 pub const PEER_PATTERN: &str = "peer-pattern";
+pub const MEMORY_LATENCY: &str = "memory-latency";
+
+/// What other tools measure and no benchmark of ours does.
+pub const DEVICE_READ_WRITE: &str = "device-read-write";
+pub const PEER_COPY_LATENCY: &str = "peer-copy-latency";
+pub const PEER_COPY_ENQUEUE: &str = "peer-copy-enqueue";
+/// A collective that its log neither names nor determines.
+pub const UNNAMED_COLLECTIVE: &str = "unnamed-collective";
 
 /// Keys of a graph benchmark's case.
 pub const GRAPH: &str = "graph";
@@ -99,6 +107,24 @@ pub fn p2p_pattern(pattern: Pattern, edges: u64) -> String {
         Pattern::AllToAll => "all_to_all".into(),
         Pattern::Edges => format!("listed_{edges}_edges"),
     }
+}
+
+/// The number of copies that a pattern over this many GPUs makes at once. A list has no rule.
+pub fn pattern_edges(pattern: Pattern, gpus: u64) -> Option<u64> {
+    match pattern {
+        Pattern::Single => Some(1),
+        Pattern::Bidirectional => Some(2),
+        Pattern::Pairs => Some(gpus / 2),
+        Pattern::Ring => Some(gpus),
+        Pattern::FanIn | Pattern::FanOut => gpus.checked_sub(1),
+        Pattern::AllToAll => gpus.checked_mul(gpus.checked_sub(1)?),
+        Pattern::Edges => None,
+    }
+}
+
+/// Our word for one of the other tool's.
+pub fn ours<T: Copy>(table: &[(&str, T)], theirs: &str) -> Option<T> {
+    table.iter().find(|entry| entry.0.eq_ignore_ascii_case(theirs)).map(|entry| entry.1)
 }
 
 /// The other tool's word for one of ours.

@@ -5,7 +5,8 @@
 
 use std::borrow::Cow;
 
-use fabricbench_model::Value;
+use fabricbench_model::{Run, Value};
+use serde::{Deserialize, Serialize};
 
 /// The columns in front of those for the case and for what was observed.
 pub const LEADING: [&str; 13] = [
@@ -27,6 +28,15 @@ pub const LEADING: [&str; 13] = [
 pub const TRAILING: [&str; 5] = ["samples_us", "placement", "parts", "fault", "run"];
 pub const CASE_PREFIX: &str = "case.";
 pub const OBSERVED_PREFIX: &str = "observed.";
+
+/// The content of the `run` cell.
+#[derive(Serialize, Deserialize)]
+pub struct Envelope {
+    /// How many measurements the table held, so that a filtered or cut one shows as partial.
+    pub rows: usize,
+    /// Less its measurements.
+    pub document: Run,
+}
 
 /// Text for a CSV cell, with an apostrophe in front if a spreadsheet could take it for a formula.
 pub fn spreadsheet_text(text: &str) -> Cow<'_, str> {

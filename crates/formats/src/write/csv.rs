@@ -7,7 +7,7 @@ use fabricbench_model::{Fields, Measurement, Run, case, hostlist, is_default};
 use serde::Serialize;
 
 use crate::run_table::{
-    CASE_PREFIX, LEADING, OBSERVED_PREFIX, TRAILING, cell_of, spreadsheet_text,
+    CASE_PREFIX, Envelope, LEADING, OBSERVED_PREFIX, TRAILING, cell_of, spreadsheet_text,
 };
 
 /// The keys that have a column each.
@@ -23,7 +23,8 @@ pub fn write(run: &Run) -> io::Result<String> {
     table.write_record(&header)?;
 
     let (info, spec, hosts) = (run.info.clone(), run.spec.clone(), run.hosts.clone());
-    let mut envelope = serde_json::to_string(&Run { spec, hosts, ..Run::new(info) })?;
+    let document = Run { spec, hosts, ..Run::new(info) };
+    let mut envelope = serde_json::to_string(&Envelope { rows: run.measurements.len(), document })?;
     let measurements = run.measurements.iter().map(Some);
     for one in measurements.chain(run.measurements.is_empty().then_some(None)) {
         let mut row = vec![text(run.info.id.as_str()), run.info.origin.kind.to_string()];

@@ -60,8 +60,12 @@ fn fits(one: &Measurement, benchmark: &str) -> bool {
 
 /// The script's name for the pattern, and the number of its edges.
 fn pattern(one: &Measurement) -> Option<(String, u64)> {
-    let edges = (!one.parts.is_empty()).then_some(one.parts.len() as u64)?;
-    Some((names::p2p_pattern(one.case.word(case::PATTERN)?, edges), edges))
+    let pattern = one.case.word(case::PATTERN)?;
+    let edges = match one.parts.len() {
+        0 => names::pattern_edges(pattern, one.case.count(case::GPUS)?)?,
+        parts => parts as u64,
+    };
+    Some((names::p2p_pattern(pattern, edges), edges))
 }
 
 /// Numbers GPUs by their index or, where contexts share one, by their place among the contexts.

@@ -1,0 +1,187 @@
+//! Holds the results of an import compactly, since a large log repeats few cases many times.
+
+use std::collections::{BTreeSet, HashMap};
+
+use fabricbench_model::observed::{self, Statistic};
+use fabricbench_model::{
+    Bandwidth, Bytes, Case, Flag, Measurement, Micros, Observed, Outcome, Placement, case, stats,
+};
+
+use crate::{Problem, limits};
+
+/// Repeats stay separate measurements as long as all of them together fit in this.
+const SEPARATE_MEMORY: Bytes = Bytes::mib(64);
+
+/// A measurement less its size and figures.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+struct Template {
+    benchmark: String,
+    case: Case,
+    placement: Placement,
+    observed: Observed,
+    outcome: Outcome,
+    reason: Option<String>,
+    flags: BTreeSet<Flag>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct TemplateId {
+    index: usize,
+    weight: usize,
+}
+
+/// Time, bandwidth and bus bandwidth. NaN stands for an absent one, which halves the memory.
+#[derive(Debug, Clone, Copy)]
+pub struct Figures([f64; 3]);
+
+#[derive(Debug)]
+enum Entry {
+    Repeats { template: TemplateId, size: Option<Bytes>, figures: Vec<Figures> },
+    Whole(Box<Measurement>),
+}
+
+#[derive(Debug, Default)]
+pub struct Ledger {
+    templates: HashMap<Template, TemplateId>,
+    entries: Vec<Entry>,
+    places: HashMap<(TemplateId, Option<Bytes>), usize>,
+    /// The entry of each result, in the order of the input.
+    order: Vec<u32>,
+    /// Estimates of the measurements' memory, with repeats folded and with each on its own.
+    folded_weight: usize,
+    separate_weight: usize,
+}
+
+impl Figures {
+    pub fn new(time: Option<Micros>, rate: Option<Bandwidth>, bus: Option<Bandwidth>) -> Self {
+        let figures = [time.map(|it| it.0), rate.map(|it| it.0), bus.map(|it| it.0)];
+        Self(figures.map(|figure| figure.unwrap_or(f64::NAN)))
+    }
+
+    pub fn put_in(self, one: &mut Measurement) {
+        let [time, rate, bus] = self.0.map(|figure| figure.is_finite().then_some(figure));
+        one.time_us = time.map(Micros);
+        one.bandwidth_gbs = rate.map(Bandwidth);
+        one.bus_bandwidth_gbs = bus.map(Bandwidth);
+    }
+}
+
+/// About how many bytes of memory a measurement takes, less its samples.
+fn weight(one: &Measurement) -> usize {
+    let texts = one.case.iter().chain(one.observed.iter());
+    let texts = texts.map(|(key, value)| 96 + key.len() + value.as_str().map_or(0, str::len));
+    let hosts = one.placement.hosts.iter().map(|host| 56 + host.len());
+    let gpus = one.placement.gpus.iter().map(|gpu| 88 + gpu.host.len());
+    1536 + texts.chain(hosts).chain(gpus).sum::<usize>()
+}
+
+impl Ledger {
+    pub fn add(&mut self, mut one: Measurement) -> Result<(), Problem> {
+        let has_more = one.p95_us.is_some() || one.fault.is_some() || !one.parts.is_empty();
+        if has_more || !one.samples_us.is_empty() {
+            return self.add_whole(one);
+        }
+        let figures = Figures::new(one.time_us, one.bandwidth_gbs, one.bus_bandwidth_gbs);
+        let size = one.case.size();
+        if size.is_some() {
+            one.case.remove(case::SIZE_BYTES);
+        }
+        let template = self.template(one);
+        self.add_result(template, size, figures)
+    }
+
+    /// Adds a measurement that is never folded with another.
+    pub fn add_whole(&mut self, one: Measurement) -> Result<(), Problem> {
+        let weight = weight(&one);
+        self.open(Entry::Whole(Box::new(one)), weight)?;
+        self.count(self.entries.len() - 1, weight)
+    }
+
+    /// Names what many results share: all of `one` but its size and figures.
+    pub fn template(&mut self, one: Measurement) -> TemplateId {
+        let id = TemplateId { index: self.templates.len(), weight: weight(&one) };
+        let Measurement { benchmark, case, placement, observed, outcome, reason, flags, .. } = one;
+        let template = Template { benchmark, case, placement, observed, outcome, reason, flags };
+        *self.templates.entry(template).or_insert(id)
+    }
+
+    pub fn add_result(
+        &mut self,
+        template: TemplateId,
+        size: Option<Bytes>,
+        result: Figures,
+    ) -> Result<(), Problem> {
+        let place = *self.places.entry((template, size)).or_insert(self.entries.len());
+        match self.entries.get_mut(place) {
+            Some(Entry::Repeats { figures, .. }) => figures.push(result),
+            _ => self
+                .open(Entry::Repeats { template, size, figures: vec![result] }, template.weight)?,
+        }
+        self.count(place, template.weight)
+    }
+
+    fn open(&mut self, entry: Entry, weight: usize) -> Result<(), Problem> {
+        self.entries.push(entry);
+        self.folded_weight += weight;
+        limits::check(self.entries.len(), limits::MEASUREMENTS, "measurements")?;
+        limits::check_size(self.folded_weight as u64, limits::MEMORY, "the memory for its results")
+    }
+
+    fn count(&mut self, place: usize, weight: usize) -> Result<(), Problem> {
+        self.order.push(place as u32);
+        self.separate_weight = self.separate_weight.saturating_add(weight);
+        limits::check(self.order.len(), limits::RESULTS, "results")
+    }
+
+    /// Whether the repeats of each case become the samples of one measurement.
+    pub fn folds(&self) -> bool {
+        (self.separate_weight - self.folded_weight) as u64 > SEPARATE_MEMORY.0
+    }
+
+    pub fn into_measurements(mut self) -> Vec<Measurement> {
+        let folds = self.folds();
+        let mut templates: Vec<_> = self.templates.into_iter().collect();
+        templates.sort_by_key(|(_, id)| id.index);
+        let order = if folds { (0..self.entries.len() as u32).collect() } else { self.order };
+        let mut taken = vec![0; self.entries.len()];
+        let measurement = |place: u32| match &mut self.entries[place as usize] {
+            Entry::Whole(one) => std::mem::replace(
+                &mut **one,
+                Measurement::new("", Case::new(), Placement::default()),
+            ),
+            Entry::Repeats { template, size, figures } => {
+                let mut one = templates[template.index].0.measurement(*size);
+                if folds && figures.len() > 1 {
+                    fold(&std::mem::take(figures), &mut one);
+                } else {
+                    figures[taken[place as usize]].put_in(&mut one);
+                    taken[place as usize] += 1;
+                }
+                one
+            }
+        };
+        order.into_iter().map(measurement).collect()
+    }
+}
+
+impl Template {
+    fn measurement(&self, size: Option<Bytes>) -> Measurement {
+        let Self { benchmark, mut case, placement, observed, outcome, reason, flags } =
+            self.clone();
+        case.set_known(case::SIZE_BYTES, size);
+        Measurement {
+            observed,
+            outcome,
+            reason,
+            flags,
+            ..Measurement::new(&benchmark, case, placement)
+        }
+    }
+}
+
+fn fold(repeats: &[Figures], one: &mut Measurement) {
+    let column = |at: usize| repeats.iter().map(move |it| it.0[at]).filter(|it| it.is_finite());
+    Figures([0, 1, 2].map(|at| stats::median(column(at)).unwrap_or(f64::NAN))).put_in(one);
+    one.set_samples(column(0).map(Micros).collect());
+    one.observed.set(observed::STATISTIC, Statistic::Median);
+}

@@ -1,0 +1,260 @@
+//! Collects what the readers find, and makes one run of it.
+
+mod hosts;
+mod ledger;
+
+use std::collections::BTreeSet;
+
+use fabricbench_model::{
+    Bandwidth, Bytes, Flag, GpuRef, Measurement, Origin, OriginKind, Placement, Run, RunId,
+    RunInfo, RunState, Timestamp, case,
+};
+pub use hosts::{Device, Hosts};
+pub use ledger::{Figures, Ledger, TemplateId};
+
+use crate::input::dates::Date;
+use crate::{ImportOptions, Problem};
+
+/// How many caveats, and how many reasons for being partial, are spelled out.
+const MAX_REMARKS: usize = 20;
+
+#[derive(Debug, Default)]
+pub struct Harvest {
+    pub options: ImportOptions,
+    pub input: CurrentInput,
+    pub hosts: Hosts,
+    pub ledger: Ledger,
+    pub started_at: Option<Timestamp>,
+    pub finished_at: Option<Timestamp>,
+    /// A run document, kept as it is for as long as it is the only thing read.
+    sole_document: Option<Run>,
+    tools: BTreeSet<(String, Option<String>)>,
+    caveats: Remarks,
+    gaps: Remarks,
+}
+
+/// The input that is being read.
+#[derive(Debug, Default)]
+pub struct CurrentInput {
+    pub name: String,
+    /// Some reader has found its tool's output.
+    pub recognised: bool,
+    /// Flags that its comment lines give to all that follows.
+    pub marks: BTreeSet<Flag>,
+}
+
+#[derive(Debug, Default)]
+struct Remarks {
+    texts: Vec<String>,
+    overflowed: bool,
+}
+
+impl Remarks {
+    fn add(&mut self, text: &str) {
+        if self.texts.iter().any(|known| known == text) {
+            return;
+        }
+        self.overflowed |= self.texts.len() == MAX_REMARKS;
+        if !self.overflowed {
+            self.texts.push(text.to_owned());
+        }
+    }
+
+    fn into_list(mut self) -> Vec<String> {
+        self.texts.extend(self.overflowed.then(|| "and more of the like".to_owned()));
+        self.texts
+    }
+}
+
+/// A bounded piece of a user's text, on one line.
+pub fn excerpt(text: &str) -> String {
+    text.trim().chars().take(255).map(|c| if c.is_control() { ' ' } else { c }).collect()
+}
+
+/// Sets the rate of `copies` transfers at once and, if their size is known, the time.
+pub fn set_rate(one: &mut Measurement, rate: f64, copies: u64) {
+    let bytes = one.case.size().map(|size| Bytes(size.0.saturating_mul(copies)));
+    let time = bytes.and_then(|bytes| Bandwidth(rate).time_for(bytes));
+    Figures::new(time, Some(Bandwidth(rate)), None).put_in(one);
+}
+
+impl Harvest {
+    pub fn new(options: &ImportOptions) -> Self {
+        Self { options: options.clone(), ..Self::default() }
+    }
+
+    /// Says whose output the input is.
+    pub fn tool(&mut self, name: &str, version: Option<&str>) {
+        self.input.recognised = true;
+        if self.tools.len() < MAX_REMARKS {
+            self.tools.insert((excerpt(name), version.map(excerpt)));
+        }
+    }
+
+    pub fn caveat(&mut self, text: &str) {
+        self.caveats.add(text);
+    }
+
+    /// Makes the run partial.
+    pub fn gap(&mut self, why: &str) {
+        self.gaps.add(&format!("{}: {why}", excerpt(&self.input.name)));
+    }
+
+    /// Notes a time at which the run was going on.
+    pub fn date(&mut self, date: Date) {
+        self.started_at = Some(self.started_at.map_or(date.time, |known| known.min(date.time)));
+        if !date.has_zone && self.options.at.is_none() {
+            self.caveat("the log's time has no zone and was taken as UTC: --at gives another");
+        }
+    }
+
+    /// Gives the case the size that the user named, since `tool` prints none.
+    pub fn unprinted_size(&mut self, tool: &str, one: &mut Measurement) {
+        one.case.set_known(case::SIZE_BYTES, self.options.size);
+        if self.options.size.is_none() {
+            self.caveat(&format!(
+                "{tool} does not print its buffer size, so sizes and times are absent: --size \
+                 gives it"
+            ));
+        }
+    }
+
+    /// The name of a device's host: the user's if the log has none, or only `localhost`.
+    pub fn host_of(&self, device: &Device) -> Option<String> {
+        let printed = device.host.as_deref();
+        let telling = printed.filter(|name| *name != "localhost");
+        telling.or(self.options.host.as_deref()).or(printed).map(excerpt)
+    }
+
+    /// Places a measurement on these devices, and records them with their hosts. A GPU that is
+    /// listed again gets another context.
+    pub fn place<'a>(
+        &mut self,
+        devices: impl IntoIterator<Item = &'a Device>,
+    ) -> Result<Placement, Problem> {
+        let mut placement = Placement::default();
+        let mut uses = std::collections::HashMap::new();
+        let mut seen = BTreeSet::new();
+        for device in devices {
+            let host = self.host_of(device).unwrap_or_default();
+            if !host.is_empty() {
+                self.hosts.add_gpu(&host, device)?;
+                placement.hosts.extend(seen.insert(host.clone()).then(|| host.clone()));
+            }
+            let context = uses.entry((host.clone(), device.index)).and_modify(|n| *n += 1);
+            let context = *context.or_insert(0);
+            placement.gpus.push(GpuRef { host, index: device.index, uuid: None, context });
+        }
+        Ok(placement)
+    }
+
+    /// Places a measurement of a tool that names no host on the GPUs with these indices.
+    pub fn place_on(&mut self, indices: &[u32]) -> Result<Placement, Problem> {
+        let devices = indices.iter().map(|&index| Device { index, ..Device::default() });
+        let mut placement = self.place(&devices.collect::<Vec<_>>())?;
+        if let Some(host) = self.host_of(&Device::default()) {
+            self.hosts.named(&host)?;
+            placement.hosts = vec![host];
+        }
+        Ok(placement)
+    }
+
+    pub fn add(&mut self, mut one: Measurement) -> Result<(), Problem> {
+        one.flags.extend(&self.input.marks);
+        self.ledger.add(one)
+    }
+
+    /// Adds a run of our own.
+    pub fn add_document(&mut self, run: Run) -> Result<(), Problem> {
+        self.input.recognised = true;
+        if self.sole_document.is_none() && self.tools.is_empty() {
+            self.sole_document = Some(run);
+            return Ok(());
+        }
+        self.sole_document.take().into_iter().chain([run]).try_for_each(|run| self.merge(run))
+    }
+
+    fn merge(&mut self, run: Run) -> Result<(), Problem> {
+        let info = &run.info;
+        self.tool(&info.origin.tool, info.origin.version.as_deref());
+        info.caveats.iter().for_each(|text| self.caveat(text));
+        if info.state != RunState::Complete {
+            let reason = info.reason.as_deref().map(|reason| format!(": {reason}"));
+            self.gaps.add(&format!(
+                "a joined run was {}{}",
+                info.state,
+                reason.unwrap_or_default()
+            ));
+        }
+        self.started_at = self.started_at.into_iter().chain(info.started_at).min();
+        self.finished_at = self.finished_at.max(info.finished_at);
+        for host in run.hosts {
+            let known = self.hosts.named(&host.name)?;
+            if known.id.is_none() && (host.id.is_some() || known.inventory.is_none()) {
+                *known = host;
+            }
+        }
+        let simulated = (run.info.origin.kind == OriginKind::Simulated).then_some(Flag::Simulated);
+        run.measurements.into_iter().try_for_each(|mut one| {
+            one.flags.extend(simulated);
+            self.ledger.add_whole(one)
+        })
+    }
+
+    pub fn finish(mut self) -> Result<Run, Problem> {
+        let at = self.options.at;
+        let mut run = match self.sole_document.take() {
+            Some(run) if self.tools.is_empty() => run,
+            document => {
+                document.into_iter().try_for_each(|run| self.merge(run))?;
+                self.into_run()?
+            }
+        };
+        if let Some(at) = at {
+            let length = run.info.finished_at.zip(run.info.started_at);
+            run.info.finished_at = length.map(|(end, start)| at + end.since(start));
+            run.info.started_at = Some(at);
+        }
+        Ok(run)
+    }
+
+    fn into_run(mut self) -> Result<Run, Problem> {
+        if self.ledger.folds() {
+            self.caveat(
+                "the input repeats its cases so often that each became one measurement: the \
+                 median of its repeats, whose times are its samples",
+            );
+        }
+        let measurements = self.ledger.into_measurements();
+        let origin = origin(&self.tools, &measurements)?;
+        let gaps = self.gaps.into_list();
+        let state = if gaps.is_empty() { RunState::Complete } else { RunState::Partial };
+        let info = RunInfo {
+            reason: (!gaps.is_empty()).then(|| gaps.join("; ")),
+            started_at: self.started_at,
+            finished_at: self.finished_at,
+            caveats: self.caveats.into_list(),
+            ..RunInfo::new(RunId::default(), state, origin)
+        };
+        Ok(Run { hosts: self.hosts.list, measurements, ..Run::new(info) })
+    }
+}
+
+fn origin(
+    tools: &BTreeSet<(String, Option<String>)>,
+    measurements: &[Measurement],
+) -> Result<Origin, Problem> {
+    let simulated = measurements.iter().filter(|one| one.has(Flag::Simulated)).count();
+    let kind = match simulated {
+        0 => OriginKind::Imported,
+        _ if simulated == measurements.len() => OriginKind::Simulated,
+        _ => {
+            let text = "simulated and real results cannot be one run: import them separately";
+            return Err(Problem::Invalid(text.into()));
+        }
+    };
+    let mut names: Vec<&str> = tools.iter().map(|(name, _)| name.as_str()).collect();
+    names.dedup();
+    let version = tools.first().filter(|_| tools.len() == 1).and_then(|(_, it)| it.clone());
+    Ok(Origin { kind, tool: names.join(", "), version })
+}

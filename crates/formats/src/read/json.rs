@@ -1,0 +1,189 @@
+//! Finds JSON documents, alone in a file or inside a log, and hands each to its tool's reader.
+
+use std::borrow::Cow;
+
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+
+use super::log::{Line, Reader, Tool};
+use super::{nccl, nvbandwidth, run_document};
+use crate::harvest::Harvest;
+use crate::input::lines;
+use crate::{Problem, limits};
+
+/// The start of a document in a log. nvbandwidth's opening brace stands on the line before.
+pub const TOOL: Tool = Tool {
+    openings: &[r#"(?:\{\s*)?"nvbandwidth"\s*:"#, r#"\{\s*"version"\s*:\s*\d+\s*,\s*"start_time""#],
+    // Its value would otherwise be taken for a line of nvbandwidth's text.
+    phrases: &[r#""bandwidth_description""#],
+    start: || Box::<Embedded>::default(),
+};
+
+/// Follows strings and brackets, to find where a document ends and how a cut one can be closed.
+#[derive(Default)]
+struct Outline {
+    length: usize,
+    closers: Vec<u8>,
+    in_string: bool,
+    escaped: bool,
+    /// The last length at which no member was unfinished. `closers` has not changed since.
+    sound_length: usize,
+}
+
+impl Outline {
+    /// Takes the document's next bytes, and says whether it ended in them.
+    fn feed(&mut self, bytes: &[u8]) -> Result<bool, Problem> {
+        for &byte in bytes {
+            self.length += 1;
+            match byte {
+                _ if self.escaped => self.escaped = false,
+                b'\\' if self.in_string => self.escaped = true,
+                b'"' => self.in_string ^= true,
+                _ if self.in_string => {}
+                b',' => self.sound_length = self.length - 1,
+                b'{' | b'[' => {
+                    self.closers.push(if byte == b'{' { b'}' } else { b']' });
+                    self.sound_length = self.length;
+                    if self.closers.len() > limits::NESTING {
+                        return Err(Problem::TooLarge(format!(
+                            "its JSON is nested more than {} levels deep, which no tool's is",
+                            limits::NESTING
+                        )));
+                    }
+                }
+                b'}' | b']' => {
+                    self.closers.pop();
+                    self.sound_length = self.length;
+                    if self.closers.is_empty() {
+                        return Ok(true);
+                    }
+                }
+                _ => {}
+            }
+        }
+        Ok(false)
+    }
+
+    /// The document that starts `bytes`. If it is cut, its finished members with brackets closed.
+    fn document<'a>(&self, bytes: &'a [u8]) -> Document<'a> {
+        let cut = !self.closers.is_empty();
+        let mut bytes = Cow::from(&bytes[..self.sound_length]);
+        if cut {
+            bytes.to_mut().extend(self.closers.iter().rev());
+        }
+        Document { bytes, cut }
+    }
+}
+
+pub struct Document<'a> {
+    pub bytes: Cow<'a, [u8]>,
+    /// The input ended inside it.
+    pub cut: bool,
+}
+
+impl Document<'_> {
+    /// The error gives only the place, since the text there may be a secret.
+    pub fn parse<T: DeserializeOwned>(&self, tool: &str) -> Result<T, Problem> {
+        serde_json::from_slice(&self.bytes).map_err(|error| {
+            Problem::Invalid(format!(
+                "line {}, column {} of the JSON is not as {tool} writes it: import the file \
+                 unedited, or the tool's text output",
+                error.line(),
+                error.column()
+            ))
+        })
+    }
+
+    /// Whether it was one of the known kinds.
+    fn read(&self, harvest: &mut Harvest) -> Result<bool, Problem> {
+        #[derive(Deserialize)]
+        struct Keys {
+            format: Option<IgnoredAny>,
+            origin: Option<IgnoredAny>,
+            measurements: Option<IgnoredAny>,
+            nvbandwidth: Option<IgnoredAny>,
+            nccl_version: Option<IgnoredAny>,
+            args: Option<IgnoredAny>,
+            env: Option<IgnoredAny>,
+        }
+        match serde_json::from_slice::<Keys>(&self.bytes) {
+            Ok(keys) if keys.nvbandwidth.is_some() => nvbandwidth::read_json(self, harvest)?,
+            Ok(keys) if keys.format.and(keys.origin.or(keys.measurements)).is_some() => {
+                run_document::read(self, harvest)?;
+            }
+            Ok(keys) if keys.nccl_version.or(keys.args.and(keys.env)).is_some() => {
+                nccl::read_json(self, harvest)?;
+            }
+            Err(error) if self.bytes.trim_ascii_start().starts_with(b"{\n  \"format\"") => {
+                return Err(Problem::Invalid(format!("the run document is not JSON: {error}")));
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+}
+
+/// Whether an input starts with a document, as opposed to a log collector's record.
+pub fn starts(head: &[u8]) -> bool {
+    let head = head.trim_ascii_start();
+    let first_line = head.split(|byte| *byte == b'\n').next().unwrap_or_default();
+    head.starts_with(b"{") && lines::collected(&String::from_utf8_lossy(first_line)).is_none()
+}
+
+/// Reads the known documents at the start of `bytes`, and gives what follows them.
+pub fn read_leading<'a>(mut bytes: &'a [u8], harvest: &mut Harvest) -> Result<&'a [u8], Problem> {
+    while bytes.trim_ascii_start().starts_with(b"{") {
+        let mut outline = Outline::default();
+        outline.feed(bytes)?;
+        if !outline.document(bytes).read(harvest)? {
+            break;
+        }
+        bytes = &bytes[outline.length..];
+    }
+    Ok(bytes)
+}
+
+/// A document whose lines are being gathered from a log.
+#[derive(Default)]
+struct Embedded {
+    bytes: Vec<u8>,
+    outline: Outline,
+}
+
+impl Reader for Embedded {
+    fn line(&mut self, line: &Line<'_>, harvest: &mut Harvest) -> Result<(), Problem> {
+        let text = line.text.trim();
+        let opens = line.known && !text.starts_with("\"bandwidth_description");
+        if opens {
+            self.finish(harvest)?;
+            if !text.starts_with('{') {
+                self.push("{", harvest)?;
+            }
+        } else if self.bytes.is_empty() || !is_json_line(text) {
+            return Ok(());
+        }
+        self.push(text, harvest)
+    }
+
+    fn finish(&mut self, harvest: &mut Harvest) -> Result<(), Problem> {
+        let Self { bytes, outline } = std::mem::take(self);
+        if !bytes.is_empty() && !outline.document(&bytes).read(harvest)? {
+            harvest.gap("JSON in the log is damaged, and was not read");
+        }
+        Ok(())
+    }
+}
+
+impl Embedded {
+    fn push(&mut self, text: &str, harvest: &mut Harvest) -> Result<(), Problem> {
+        self.bytes.extend_from_slice(text.as_bytes());
+        limits::check_size(self.bytes.len() as u64, limits::LINE, "JSON inside a log")?;
+        if self.outline.feed(text.as_bytes())? { self.finish(harvest) } else { Ok(()) }
+    }
+}
+
+/// Tells a line of indented JSON from another program's message, such as `[node01:42] warning`.
+fn is_json_line(text: &str) -> bool {
+    let inside = text.trim_start_matches(|c: char| "{}[],".contains(c) || c.is_whitespace());
+    inside.is_empty() || inside.starts_with('"')
+}

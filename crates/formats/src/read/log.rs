@@ -1,0 +1,226 @@
+//! Finds tools' output in a log, whatever else the log holds.
+//!
+//! Each tool has phrases that start some of its lines. Such a phrase shows which reader gets that
+//! line and those after it, and what stands before it is the log's prefix. Where several jobs
+//! wrote to one log at once, as under `pdsh`, their prefixes keep them apart.
+
+use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::io::Read;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::{
+    bandwidth_test, deepspeed, flexgen, json, nccl, nvbandwidth, p2p_sample, p2p_script, tutel,
+};
+use crate::harvest::Harvest;
+use crate::input::dates::{self, Date};
+use crate::input::lines;
+use crate::input::prefix::Prefix;
+use crate::{Problem, marks};
+
+const TOOLS: [&Tool; 9] = [
+    &nccl::TOOL,
+    &json::TOOL,
+    &nvbandwidth::TOOL,
+    &p2p_sample::TOOL,
+    &bandwidth_test::TOOL,
+    &deepspeed::TOOL,
+    &flexgen::TOOL,
+    &tutel::TOOL,
+    &p2p_script::TOOL,
+];
+
+/// With more jobs than this in one log, the oldest is taken to have ended.
+const MAX_JOBS: usize = 4096;
+
+/// A tool whose output is lines of text. Its phrases are regular expressions that ignore case, in
+/// which a space stands for any run of separators.
+pub struct Tool {
+    /// Phrases that each run of the tool prints at most once, before its results.
+    pub openings: &'static [&'static str],
+    pub phrases: &'static [&'static str],
+    pub start: fn() -> Box<dyn Reader>,
+}
+
+pub trait Reader {
+    fn line(&mut self, line: &Line<'_>, harvest: &mut Harvest) -> Result<(), Problem>;
+    /// The log has ended.
+    fn finish(&mut self, harvest: &mut Harvest) -> Result<(), Problem>;
+}
+
+pub struct Line<'a> {
+    pub number: usize,
+    /// Less the prefix.
+    pub text: &'a str,
+    pub whole: &'a str,
+    pub prefix: &'a Prefix,
+    /// It holds one of the reader's phrases.
+    pub known: bool,
+    /// The input ends inside this line, so its last word may be incomplete.
+    pub cut: bool,
+}
+
+struct Patterns {
+    any: Regex,
+    /// In the order of [`TOOLS`].
+    tools: Vec<Regex>,
+    openings: Regex,
+}
+
+static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
+    let compile = |phrases: Vec<&str>| {
+        let text = phrases.join("|").replace(' ', r#"(?:[\s,;|"]|(?u:\xA0))+"#);
+        Regex::new(&format!("(?i-u){text}"))
+            .expect("the phrases are constants, which tests compile")
+    };
+    let all = |tool: &&Tool| [tool.openings, tool.phrases].concat();
+    Patterns {
+        any: compile(TOOLS.iter().flat_map(all).collect()),
+        tools: TOOLS.iter().map(all).map(compile).collect(),
+        openings: compile(TOOLS.iter().flat_map(|tool| tool.openings).copied().collect()),
+    }
+});
+
+/// The first known phrase in a line.
+struct Phrase {
+    tool: usize,
+    start: usize,
+    /// Its letters, if it is an opening.
+    opening: Option<String>,
+}
+
+impl Phrase {
+    fn find(line: &str) -> Option<Self> {
+        let found = PATTERNS.any.find(line)?;
+        let is_it =
+            |pattern: &Regex| pattern.find(found.as_str()).is_some_and(|it| it.start() == 0);
+        let letters = || found.as_str().chars().filter(char::is_ascii_alphabetic).collect();
+        Some(Self {
+            tool: PATTERNS.tools.iter().position(is_it)?,
+            start: found.start(),
+            opening: is_it(&PATTERNS.openings).then(letters),
+        })
+    }
+}
+
+/// The lines of one writer.
+#[derive(Default)]
+struct Job {
+    source: String,
+    prefix: Prefix,
+    openings: BTreeSet<String>,
+    readers: [Option<Box<dyn Reader>>; TOOLS.len()],
+    /// The tool whose phrase came last.
+    speaking: Option<usize>,
+}
+
+#[derive(Default)]
+struct Log {
+    /// The jobs still open, oldest first, and the number that came before them.
+    jobs: VecDeque<Job>,
+    closed: usize,
+    by_source: HashMap<String, usize>,
+    /// The prefix of the latest opening, which shows where the source stands in a line.
+    opening_prefix: Prefix,
+    date: Option<Date>,
+}
+
+pub fn read(input: impl Read, harvest: &mut Harvest) -> Result<(), Problem> {
+    let mut log = Log { jobs: [Job::default()].into(), ..Log::default() };
+    lines::for_each(input, |line| log.line(line, harvest))?;
+    log.jobs.iter_mut().try_for_each(|job| job.finish(harvest))?;
+    if let Some(date) = log.date.filter(|_| harvest.input.recognised) {
+        harvest.date(date);
+    }
+    Ok(())
+}
+
+impl Log {
+    fn line(&mut self, line: lines::Line<'_>, harvest: &mut Harvest) -> Result<(), Problem> {
+        harvest.input.marks.extend(marks::in_line(line.text));
+        let phrase = Phrase::find(line.text);
+        let before = phrase.as_ref().map(|phrase| &line.text[..phrase.start]);
+        if self.date.is_none() {
+            self.date = before.map_or_else(|| dates::of_line(line.text), dates::find);
+        }
+        let place = match phrase.as_ref().and_then(|phrase| phrase.opening.as_ref()).zip(before) {
+            Some((opening, before)) => self.open(opening, before, harvest)?,
+            None if self.jobs.len() == 1 => 0,
+            None => self.place_of(&self.opening_prefix.source(line.text)).unwrap_or(self.latest()),
+        };
+        self.jobs[place].line(line, phrase, harvest)
+    }
+
+    fn latest(&self) -> usize {
+        self.jobs.len() - 1
+    }
+
+    fn place_of(&self, source: &str) -> Option<usize> {
+        self.by_source.get(source)?.checked_sub(self.closed)
+    }
+
+    /// The job that an opening belongs to. A new source alone does not make a new job, since some
+    /// prefixes differ on every line: the latest job must also have printed this opening already.
+    fn open(
+        &mut self,
+        opening: &str,
+        before: &str,
+        harvest: &mut Harvest,
+    ) -> Result<usize, Problem> {
+        self.opening_prefix.learn(before);
+        let source = self.opening_prefix.source(self.opening_prefix.as_str());
+        let known = self.place_of(&source);
+        if known.is_none() && self.jobs[self.latest()].openings.contains(opening) {
+            self.jobs.push_back(Job::default());
+            if self.jobs.len() > MAX_JOBS
+                && let Some(mut oldest) = self.jobs.pop_front()
+            {
+                self.closed += 1;
+                self.by_source.remove(&oldest.source);
+                oldest.finish(harvest)?;
+            }
+        }
+        let place = known.unwrap_or(self.latest());
+        let job = &mut self.jobs[place];
+        job.openings.insert(opening.to_owned());
+        if known.is_none() {
+            if self.by_source.get(&job.source) == Some(&(self.closed + place)) {
+                self.by_source.remove(&job.source);
+            }
+            self.by_source.insert(source.clone(), self.closed + place);
+            job.source = source;
+        }
+        Ok(place)
+    }
+}
+
+impl Job {
+    fn line(
+        &mut self,
+        line: lines::Line<'_>,
+        phrase: Option<Phrase>,
+        harvest: &mut Harvest,
+    ) -> Result<(), Problem> {
+        if let Some(phrase) = &phrase {
+            self.prefix.learn(&line.text[..phrase.start]);
+            self.speaking = Some(phrase.tool);
+        }
+        let Some(tool) = self.speaking else { return Ok(()) };
+        let line = Line {
+            number: line.number,
+            text: phrase
+                .as_ref()
+                .map_or_else(|| self.prefix.strip(line.text), |it| &line.text[it.start..]),
+            whole: line.text,
+            prefix: &self.prefix,
+            known: phrase.is_some(),
+            cut: line.cut,
+        };
+        self.readers[tool].get_or_insert_with(TOOLS[tool].start).line(&line, harvest)
+    }
+
+    fn finish(&mut self, harvest: &mut Harvest) -> Result<(), Problem> {
+        self.readers.iter_mut().flatten().try_for_each(|reader| reader.finish(harvest))
+    }
+}

@@ -1,0 +1,82 @@
+//! Tells an input's format and reads it, one file or folder a tool.
+
+mod bandwidth_test;
+mod columns;
+mod deepspeed;
+mod dgraph;
+mod flexgen;
+mod json;
+mod log;
+mod matrix;
+mod nccl;
+mod nvbandwidth;
+mod p2p_sample;
+mod p2p_script;
+mod run_csv;
+mod run_document;
+mod tutel;
+
+use std::io::Read;
+
+use fabricbench_model::case::{self, Engine};
+use fabricbench_model::observed::{self, Statistic, Timing};
+use fabricbench_model::{Measurement, Observed};
+
+use crate::harvest::{CurrentInput, Harvest, set_rate};
+use crate::input::Content;
+use crate::{Problem, names};
+
+const FORMATS: &str = "nccl-tests and rccl-tests (text, JSON), nvbandwidth (text, JSON), \
+    p2pBandwidthLatencyTest, bandwidthTest, DeepSpeed's h2d_d2h_bench, FlexGen's \
+    profile_bandwidth, Tutel's bandwidth_test, DGraph's .npy files, the P2P script (CSV, summary \
+    lines), and fabricbench's run document (JSON, CSV)";
+
+/// Adds one input to the harvest. If its format is unknown, nothing is added.
+pub fn input(name: &str, input: impl Read, harvest: &mut Harvest) -> Result<(), Problem> {
+    harvest.input = CurrentInput { name: name.to_owned(), ..CurrentInput::default() };
+    let mut content = Content::open(input)?;
+    if content.head().trim_ascii().is_empty() {
+        return Err(unknown("it is empty"));
+    }
+    if content.is_npy() {
+        dgraph::read(&content.read_all()?, harvest)?;
+    } else if json::starts(content.head()) {
+        let bytes = content.read_all()?;
+        log::read(json::read_leading(&bytes, harvest)?, harvest)?;
+    } else if let Some(table) = run_csv::find(content.head()) {
+        run_csv::read(&table, &content.read_all()?, harvest)?;
+    } else {
+        log::read(&mut content, harvest)?;
+    }
+    if !harvest.input.recognised {
+        return Err(unknown("its format is not known"));
+    }
+    if content.was_cut_short() {
+        harvest.gap("the compressed stream breaks off");
+    }
+    Ok(())
+}
+
+pub fn unknown(cause: &str) -> Problem {
+    Problem::Unknown(format!("{cause}. The formats tried were {FORMATS}"))
+}
+
+fn method(timing: Timing, statistic: Statistic) -> Observed {
+    Observed::new().with(observed::TIMING, timing).with(observed::STATISTIC, statistic)
+}
+
+/// The CUDA samples count the bytes of a copy inside one GPU twice, as read and as written. This
+/// adds the printed figure under a name of its own, and half of it as the copy.
+fn add_doubled_copy(one: Measurement, printed: f64, harvest: &mut Harvest) -> Result<(), Problem> {
+    harvest.caveat(
+        "the CUDA samples count a copy inside one GPU twice, as read and as written: \
+         device-read-write is the printed figure, and device-copy is half of it",
+    );
+    for (benchmark, passes) in [(names::DEVICE_COPY, 1), (names::DEVICE_READ_WRITE, 2)] {
+        let mut one = Measurement { benchmark: benchmark.to_owned(), ..one.clone() };
+        one.case.set(case::ENGINE, Engine::CopyEngine);
+        set_rate(&mut one, printed * passes as f64 / 2.0, passes);
+        harvest.add(one)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,94 @@
+//! Where the ranks of a job ran.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fabricbench_model::{Case, case};
+
+use crate::harvest::Device;
+use crate::{Problem, limits};
+
+/// How many communicators ran at once, under `NCCL_TESTS_SPLIT`. The figures are their mean.
+const GROUPS: &str = "groups";
+
+#[derive(Debug, Clone, Default)]
+pub struct Rank {
+    pub group: u64,
+    pub device: Device,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Ranks(BTreeMap<u64, Rank>);
+
+/// Reads `Rank 3 Group 0 Pid 42 on node01 device 3 [0000:df:00] NVIDIA H100`.
+pub fn parse_line(words: &[&str]) -> Option<(u64, Rank)> {
+    let at = |key: &str| words.iter().position(|word| word.eq_ignore_ascii_case(key));
+    let after = |key: &str| words.get(at(key)? + 1).copied();
+    let rest = words.get(at("on")? + 3..)?;
+    let address = rest.get(1).and_then(|word| word.strip_prefix('[')?.strip_suffix(']'))?;
+    let device = Device {
+        host: after("on").map(str::to_owned),
+        index: rest[0].parse().ok()?,
+        address: Some(address.to_owned()),
+        model: Some(rest[2..].join(" ")).filter(|model| !model.is_empty()),
+    };
+    let group = after("Group").and_then(|group| group.parse().ok()).unwrap_or(0);
+    Some((after("Rank")?.parse().ok()?, Rank { group, device }))
+}
+
+impl Ranks {
+    pub fn contains(&self, number: u64) -> bool {
+        self.0.contains_key(&number)
+    }
+
+    pub fn insert(&mut self, number: u64, rank: Rank) -> Result<(), Problem> {
+        self.0.insert(number, rank);
+        limits::check(self.0.len(), limits::RANKS, "ranks")
+    }
+
+    /// Whether the list starts at rank 0 and has no gap.
+    fn is_unbroken(&self) -> bool {
+        self.0.last_key_value().is_some_and(|(last, _)| *last == self.0.len() as u64 - 1)
+    }
+
+    fn first_group(&self) -> impl Iterator<Item = &Rank> {
+        let group = self.0.values().next().map(|rank| rank.group);
+        self.0.values().filter(move |rank| Some(rank.group) == group)
+    }
+
+    /// The size of the communicator that printed the table, unless the list was trimmed.
+    pub fn count(&self) -> Option<u64> {
+        self.is_unbroken().then(|| self.first_group().count() as u64)
+    }
+
+    /// Sets the keys that only a whole list gives.
+    pub fn describe(&self, case: &mut Case) {
+        let mut per_host = BTreeMap::<_, u64>::new();
+        self.first_group().for_each(|rank| *per_host.entry(&rank.device.host).or_default() += 1);
+        let (fewest, most) = (per_host.values().min(), per_host.values().max());
+        case.set(case::HOSTS, per_host.len());
+        case.set_known(case::RANKS_PER_HOST, fewest.filter(|_| fewest == most).copied());
+        let groups: BTreeSet<u64> = self.0.values().map(|rank| rank.group).collect();
+        case.set_known(GROUPS, (groups.len() > 1).then_some(groups.len()));
+    }
+
+    /// In rank order. Where a scheduler showed each rank its own GPU as device 0, a host's GPUs
+    /// are numbered by their addresses.
+    pub fn devices(&self) -> Vec<Device> {
+        let mut hosts = BTreeMap::<_, (BTreeSet<_>, BTreeSet<_>)>::new();
+        for Rank { device, .. } in self.0.values() {
+            let (indices, addresses) = hosts.entry(&device.host).or_default();
+            indices.insert(device.index);
+            if addresses.len() < limits::GPUS {
+                addresses.insert(&device.address);
+            }
+        }
+        let renumbered = |Rank { device, .. }: &Rank| {
+            let (indices, addresses) = &hosts[&device.host];
+            let by_address =
+                || addresses.range::<&Option<String>, _>(..&device.address).count() as u32;
+            let index = if addresses.len() > indices.len() { by_address() } else { device.index };
+            Device { index, ..device.clone() }
+        };
+        self.0.values().map(renumbered).collect()
+    }
+}

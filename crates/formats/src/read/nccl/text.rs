@@ -1,0 +1,247 @@
+//! The text that nccl-tests prints: a preamble, a table and a footer, any of which may be missing.
+
+use super::ranks;
+use super::row::{self, Layout, OpenRow};
+use super::table::Table;
+use crate::Problem;
+use crate::harvest::{Harvest, excerpt};
+use crate::input::{cells, dates, numbers, pattern};
+use crate::read::log::{Line, Reader, Tool};
+
+pub const TOOL: Tool = Tool {
+    openings: &[
+        r"nccl-tests version",
+        r"Collective test starting",
+        r"nThreads?:? \d",
+        r"size(?: \(B\))? count(?: \(elements\))? type",
+    ],
+    phrases: &[
+        r"\d[\d.,e+']* \d[\d.,e+']* (?:float|double|half|bfloat16|bf16|u?int\d|f8e|fp8_)",
+        r"Rank \d+ (?:Group \d+ )?(?:Pid \d+ )?on ",
+        r"rccl-tests: Version",
+        r"bytes N type",
+        r"Out of bounds values",
+        r"Avg bus bandwidth",
+        r"Test (?:(?:NCCL|CUDA|HIP) )?(?:failure|timeout) (?:\w+\.\w+[\w.]*:\d|\(\d+s\)|')",
+        r"[a-z_]+_perf\w* -",
+    ],
+    start: || Box::<Text>::default(),
+};
+
+/// Rows wait for the footer, which can overrule them, unless there are more than this.
+const MAX_WAITING_ROWS: usize = 4096;
+
+/// The parts of one run's output, in order. A part that comes again, or too late, starts a new run.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Stage {
+    #[default]
+    Nothing,
+    Version,
+    Name,
+    Settings,
+    Ranks,
+    Header,
+    Rows,
+    Footer,
+}
+
+#[derive(Default)]
+struct Text {
+    table: Table,
+    stage: Stage,
+    open_row: Option<(usize, OpenRow)>,
+    commanded: Option<String>,
+    in_place_only: bool,
+    /// A header after rows: that of a new table if the sizes start again, or else a page's.
+    header_again: Option<Layout>,
+    last_size: u64,
+    /// Some forks print one half only, so a missing half is a loss only if other rows have it.
+    halves_printed: Option<usize>,
+}
+
+impl Reader for Text {
+    fn line(&mut self, line: &Line<'_>, harvest: &mut Harvest) -> Result<(), Problem> {
+        if !line.known {
+            self.other_line(line);
+            return Ok(());
+        }
+        if line.text.starts_with(|c: char| c.is_ascii_digit()) {
+            return self.row(line, harvest);
+        }
+        let text = cells::plain(line.text);
+        let words: Vec<&str> = text.split_whitespace().collect();
+        match words[0].to_ascii_lowercase().as_str() {
+            "nccl-tests" => self.version(&words, harvest)?,
+            "rccl-tests:" => self.table.messages.rccl = true,
+            "collective" => {
+                self.enter(Stage::Name, harvest)?;
+                self.table.benchmark = row::benchmark_of(&text);
+            }
+            "nthread" | "nthread:" | "nthreads:" => self.settings(&text, harvest)?,
+            "rank" => self.rank(&words, harvest)?,
+            "size" => self.header(Layout::of_header(&text), harvest)?,
+            "bytes" => return Err(Problem::Invalid(LAYOUT_OF_2017.into())),
+            "out" | "avg" => self.footer(&words, harvest),
+            "test" if !self.table.ended => {
+                self.table.failure.get_or_insert_with(|| excerpt(failure(line)));
+            }
+            command => self.commanded = row::benchmark_of(command),
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, harvest: &mut Harvest) -> Result<(), Problem> {
+        self.close_row(harvest);
+        let Self { table, stage, commanded, .. } = std::mem::take(self);
+        self.commanded = commanded;
+        if stage == Stage::Nothing && table.failure.is_none() {
+            return Ok(());
+        }
+        table.close(harvest)
+    }
+}
+
+const LAYOUT_OF_2017: &str =
+    "it is from an nccl-tests older than 2019, which counted otherwise: that layout is not read";
+
+/// The message with the host that nccl-tests puts before it.
+fn failure<'a>(line: &Line<'a>) -> &'a str {
+    let before = line.whole[..line.whole.len() - line.text.len()].trim_end();
+    let host = pattern!(r"(\S+ pid [0-9]+:|\S+:)$").find(before);
+    host.map_or(line.text, |host| &line.whole[host.start()..])
+}
+
+impl Text {
+    fn enter(&mut self, stage: Stage, harvest: &mut Harvest) -> Result<(), Problem> {
+        if stage < self.stage || (stage == self.stage && stage < Stage::Ranks) {
+            self.finish(harvest)?;
+        }
+        if self.stage == Stage::Nothing {
+            self.table.commanded = self.commanded.take();
+        }
+        self.stage = stage;
+        Ok(())
+    }
+
+    fn version(&mut self, words: &[&str], harvest: &mut Harvest) -> Result<(), Problem> {
+        self.enter(Stage::Version, harvest)?;
+        self.table.version = words.get(2).map(|version| excerpt(version));
+        let library = words.iter().find_map(|word| word.strip_prefix("nccl-library="));
+        if let Some(code) = library.and_then(|code| code.parse().ok()) {
+            self.table.messages.set_version_code(code);
+        }
+        Ok(())
+    }
+
+    fn settings(&mut self, text: &str, harvest: &mut Harvest) -> Result<(), Problem> {
+        self.enter(Stage::Settings, harvest)?;
+        let words: Vec<&str> = text.split_whitespace().collect();
+        let after = |at: usize| words.get(at + 1)?.parse::<u64>().ok();
+        let counts = words.iter().enumerate().filter(|(_, word)| word.ends_with("ters:"));
+        let mut counts = counts.map(|(at, _)| after(at));
+        (self.table.warmup, self.table.iterations) =
+            (counts.next().flatten(), counts.next().flatten());
+        let graph = words.iter().position(|word| *word == "graph:").and_then(after);
+        self.table.cuda_graph = graph.map(|launches| launches > 0);
+        Ok(())
+    }
+
+    fn rank(&mut self, words: &[&str], harvest: &mut Harvest) -> Result<(), Problem> {
+        let Some((number, rank)) = ranks::parse_line(words) else { return Ok(()) };
+        if self.table.ranks.contains(number) {
+            self.finish(harvest)?;
+        }
+        self.enter(Stage::Ranks, harvest)?;
+        self.table.messages.rccl |= words.contains(&"AMD");
+        self.table.ranks.insert(number, rank)
+    }
+
+    fn header(&mut self, layout: Option<Layout>, harvest: &mut Harvest) -> Result<(), Problem> {
+        self.close_row(harvest);
+        if self.stage == Stage::Rows {
+            self.header_again = layout;
+            return Ok(());
+        }
+        let in_place_only = self.in_place_only;
+        self.enter(Stage::Header, harvest)?;
+        (self.table.layout, self.in_place_only) = (layout, in_place_only);
+        Ok(())
+    }
+
+    fn footer(&mut self, words: &[&str], harvest: &mut Harvest) {
+        self.close_row(harvest);
+        if self.stage == Stage::Nothing {
+            return;
+        }
+        let failed = words.iter().any(|word| word.eq_ignore_ascii_case("FAILED"));
+        if words[0].eq_ignore_ascii_case("avg") {
+            if failed {
+                harvest.caveat("nccl-tests found the mean below NCCL_TESTS_MIN_BW");
+            }
+        } else if let Some(count) = words.iter().find_map(|word| numbers::count(word)) {
+            self.table.out_of_bounds = Some(count.max(u64::from(failed)));
+        } else {
+            return;
+        }
+        (self.stage, self.table.ended) = (Stage::Footer, true);
+    }
+
+    fn row(&mut self, line: &Line<'_>, harvest: &mut Harvest) -> Result<(), Problem> {
+        self.close_row(harvest);
+        let text = line.prefix.remove_all(line.whole);
+        let text = cells::plain(&text);
+        let words: Vec<&str> = text.split_whitespace().collect();
+        let layout = self.header_again.or(self.table.layout).filter(|_| self.stage < Stage::Footer);
+        let Some(row) = OpenRow::start(&words, layout, line.cut) else {
+            if self.stage >= Stage::Header {
+                harvest.gap(&format!("line {} could not be read", line.number));
+            }
+            return Ok(());
+        };
+        if layout.is_none() && self.stage != Stage::Rows && !row.is_plausible() {
+            return Ok(());
+        }
+        if self.header_again.take().is_some() && row.size() <= self.last_size {
+            self.finish(harvest)?;
+        }
+        if self.stage != Stage::Rows {
+            dates::find(line.text).into_iter().for_each(|date| harvest.date(date));
+        }
+        self.enter(Stage::Rows, harvest)?;
+        if self.table.rows.len() >= MAX_WAITING_ROWS {
+            self.table.flush(harvest)?;
+        }
+        self.table.messages.note(line.text);
+        (self.table.layout, self.last_size) = (layout, row.size());
+        self.open_row = Some((line.number, row));
+        Ok(())
+    }
+
+    fn other_line(&mut self, line: &Line<'_>) {
+        if self.stage < Stage::Footer {
+            self.table.messages.note(line.text);
+        }
+        if self.stage != Stage::Rows && line.text.contains("in-place") {
+            self.in_place_only = !line.text.contains("out-of-place");
+        }
+        if let Some((_, row)) = self.open_row.as_mut().filter(|(_, row)| !row.is_whole()) {
+            let text = line.prefix.remove_all(line.text);
+            row.extend(&cells::plain(&text).split_whitespace().collect::<Vec<_>>(), line.cut);
+        }
+    }
+
+    fn close_row(&mut self, harvest: &mut Harvest) {
+        let Some((line, open)) = self.open_row.take() else { return };
+        if open.size_was_rounded {
+            harvest.caveat("sizes in scientific notation had lost digits, and may be inexact");
+        }
+        let (mut row, halves, sound) = open.close();
+        if !sound || *self.halves_printed.get_or_insert(halves) != halves {
+            harvest.gap(&format!("the row in line {line} is incomplete"));
+        }
+        if self.in_place_only && halves == 1 {
+            row.halves.swap(0, 1);
+        }
+        self.table.rows.push(row);
+    }
+}

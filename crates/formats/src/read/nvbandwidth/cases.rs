@@ -1,0 +1,146 @@
+//! What each of nvbandwidth's test cases measures. This follows its source: the arrows in its
+//! descriptions point from the issuing GPU, not along the data.
+
+use fabricbench_model::Case;
+use fabricbench_model::case::{
+    self, Engine, Memory, Numa, Operation, Pattern, PeerPath, Target, Traffic,
+};
+
+use crate::harvest::excerpt;
+use crate::names;
+use crate::read::matrix::Matrix;
+
+pub struct TestCase {
+    pub benchmark: String,
+    pub case: Case,
+    pub figure: Figure,
+    ends: Ends,
+}
+
+#[derive(Clone, Copy)]
+pub enum Figure {
+    /// GB/s.
+    Rate,
+    /// Nanoseconds.
+    Latency,
+}
+
+/// Which GPUs a cell is about, in the order of a placement.
+#[derive(Clone, Copy)]
+enum Ends {
+    Column,
+    RowToColumn,
+    ColumnToRow,
+    /// The column's GPU, then all others.
+    Hub,
+    /// Judged by the shape of the matrix.
+    Unknown,
+}
+
+impl TestCase {
+    /// `description` tells the three matrices of a bidirectional peer case apart.
+    pub fn of(name: &str, description: &str) -> Self {
+        let has = |word: &str| name.split('_').any(|own| own == word);
+        let engine = if has("sm") { Engine::Kernel } else { Engine::CopyEngine };
+        let copy = Case::new().with(case::ENGINE, engine);
+        let known = match name.trim_start_matches("multinode_") {
+            "device_local_copy" => Some(Self::rate(names::DEVICE_COPY, copy, Ends::Column)),
+            "host_device_latency_sm" => Some(Self::latency(Target::Host, Ends::Column)),
+            "device_to_device_latency_sm" => Some(Self::latency(Target::Peer, Ends::RowToColumn)),
+            _ if !(has("ce") || has("sm")) || has("latency") => None,
+            _ if has("host") => Self::host_copy(name, copy),
+            _ => Self::peer_copy(name, description, copy),
+        };
+        known.unwrap_or_else(|| Self {
+            figure: if description.contains("(ns)") { Figure::Latency } else { Figure::Rate },
+            ..Self::rate(&excerpt(name), Case::new(), Ends::Unknown)
+        })
+    }
+
+    fn rate(benchmark: &str, case: Case, ends: Ends) -> Self {
+        Self { benchmark: benchmark.to_owned(), case, figure: Figure::Rate, ends }
+    }
+
+    fn latency(target: Target, ends: Ends) -> Self {
+        let case = Case::new().with(case::TARGET, target);
+        Self { figure: Figure::Latency, ..Self::rate(names::MEMORY_LATENCY, case, ends) }
+    }
+
+    fn host_copy(name: &str, copy: Case) -> Option<Self> {
+        let (direction, _) = name.split_once("_memcpy_")?;
+        let one_way = direction.strip_suffix("_bidirectional");
+        let (benchmark, all) = match one_way.unwrap_or(direction) {
+            "host_to_device" => (names::HOST_TO_DEVICE, false),
+            "device_to_host" => (names::DEVICE_TO_HOST, false),
+            "host_to_all" => (names::HOST_TO_DEVICE, true),
+            "all_to_host" => (names::DEVICE_TO_HOST, true),
+            _ => return None,
+        };
+        let traffic = match (all, one_way.is_some()) {
+            (false, false) => Traffic::Alone,
+            (false, true) => Traffic::BothWays,
+            (true, false) => Traffic::AllGpus,
+            (true, true) => Traffic::AllGpusBothWays,
+        };
+        let case = copy.with(case::MEMORY, Memory::Pinned).with(case::NUMA, Numa::Local);
+        Some(Self::rate(benchmark, case.with(case::TRAFFIC, traffic), Ends::Column))
+    }
+
+    fn peer_copy(name: &str, description: &str, copy: Case) -> Option<Self> {
+        let (shape, operation) = match (name.split_once("_read_"), name.split_once("_write_")) {
+            (Some((shape, _)), _) => (shape, Operation::Read),
+            (_, Some((shape, _))) => (shape, Operation::Write),
+            _ => return None,
+        };
+        let case = copy.with(case::OPERATION, operation).with(case::PATH, PeerPath::Auto);
+        let pattern = |pattern: Pattern, ends| {
+            Self::rate(names::PEER_PATTERN, case.clone().with(case::PATTERN, pattern), ends)
+        };
+        let pair = |traffic: Traffic, toward_row| {
+            let ends = if toward_row { Ends::ColumnToRow } else { Ends::RowToColumn };
+            Self::rate(names::PEER_COPY, case.clone().with(case::TRAFFIC, traffic), ends)
+        };
+        let reads = operation == Operation::Read;
+        let says = |word: &str| description.contains(word);
+        Some(match shape.trim_start_matches("multinode_").trim_start_matches("device_to_device_") {
+            "memcpy" => pair(Traffic::Alone, reads),
+            "bidirectional_memcpy" if says("Total") => {
+                pattern(Pattern::Bidirectional, Ends::RowToColumn)
+            }
+            "bidirectional_memcpy" => {
+                // With the numbered matrices, the single-host writes changed direction.
+                let numbered = says("Write1") || says("Write2");
+                let first_toward_row = reads || (numbered && !name.starts_with("multinode"));
+                pair(Traffic::BothWays, first_toward_row != (says("Read2") || says("Write2")))
+            }
+            // The read cases swap source and destination: "all to one" is all reading from one.
+            "all_to_one" | "one_to_all" if (shape.ends_with("one")) != reads => {
+                pattern(Pattern::FanIn, Ends::Hub)
+            }
+            "all_to_one" | "one_to_all" | "all_from_one" => pattern(Pattern::FanOut, Ends::Hub),
+            _ => return None,
+        })
+    }
+
+    /// How many rows the whole matrix has.
+    pub fn rows(&self, matrix: &Matrix) -> usize {
+        match self.ends {
+            Ends::Column | Ends::Hub => 1,
+            Ends::RowToColumn | Ends::ColumnToRow => matrix.columns,
+            Ends::Unknown => matrix.rows.len(),
+        }
+    }
+
+    pub fn ends(&self, row: usize, column: usize, matrix: &Matrix) -> Vec<usize> {
+        match self.ends {
+            Ends::Hub => {
+                [column].into_iter().chain((0..matrix.columns).filter(|it| *it != column)).collect()
+            }
+            Ends::Column => vec![column],
+            Ends::Unknown if matrix.rows.len() == 1 => vec![column],
+            Ends::Unknown if matrix.columns == 1 => vec![row],
+            Ends::RowToColumn | Ends::Unknown => vec![row, column],
+            Ends::ColumnToRow => vec![column, row],
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! The text that nvbandwidth prints.
+
+use super::{NAME, Session, note_waived};
+use crate::Problem;
+use crate::harvest::{Harvest, excerpt};
+use crate::input::{cells, pattern};
+use crate::read::log::{Line, Reader, Tool};
+use crate::read::matrix::Matrix;
+
+pub const TOOL: Tool = Tool {
+    openings: &[r"nvbandwidth Version"],
+    phrases: &[
+        r"Running (?:multinode|host|device|all|one)_\w+\.",
+        r"SUM (?:multinode|host|device|all|one)_\w+",
+        r"(?:memcpy|multicast) (?:CE|SM|TMA|local) ",
+        r"(?:memory|Device to Device) latency (?:SM|TMA) ",
+        r"Bisect benchmarking",
+        r"NOTE: The reported results may not",
+    ],
+    start: || Box::<Text>::default(),
+};
+
+/// What a bidirectional peer case adds to its name for each of its matrices.
+const MATRIX_ENDINGS: [&str; 5] = ["_read1", "_read2", "_write1", "_write2", "_total"];
+
+#[derive(Default)]
+struct Text {
+    session: Session,
+    /// The line before the devices, which is the host's name from v0.8 on.
+    lone_word: Option<String>,
+    running: Option<Running>,
+    /// With its description.
+    matrix: Option<(String, Matrix)>,
+    /// The run printed its closing note, or an error.
+    ended: bool,
+    has_results: bool,
+}
+
+struct Running {
+    name: String,
+    has_matrix: bool,
+}
+
+impl Reader for Text {
+    fn line(&mut self, line: &Line<'_>, harvest: &mut Harvest) -> Result<(), Problem> {
+        let text = cells::plain(line.text);
+        if !line.known {
+            return self.other_line(line, text.trim(), harvest);
+        }
+        let mut words = text.split_whitespace();
+        match (
+            words.next().unwrap_or_default().to_ascii_lowercase().as_str(),
+            words.next().unwrap_or_default(),
+        ) {
+            (NAME, _) => {
+                self.finish(harvest)?;
+                self.session.version = Some(excerpt(words.next().unwrap_or_default()));
+            }
+            ("running", name) => {
+                self.close_test(harvest)?;
+                let name = excerpt(name.split('.').next().unwrap_or_default());
+                (self.running, self.ended) = (Some(Running { name, has_matrix: false }), false);
+            }
+            ("sum", name) => {
+                let test = MATRIX_ENDINGS.iter().find_map(|ending| name.strip_suffix(ending));
+                let is_cut = line.cut && words.next().is_none();
+                self.close_matrix((!is_cut).then(|| test.unwrap_or(name)), harvest)?;
+            }
+            ("note:", _) => self.ended = true,
+            _ => {
+                self.close_matrix(None, harvest)?;
+                self.matrix = Some((excerpt(&text), Matrix::default()));
+            }
+        }
+        Ok(())
+    }
+
+    /// Versions before 0.6 print no closing note, so a cut between their test cases cannot show.
+    fn finish(&mut self, harvest: &mut Harvest) -> Result<(), Problem> {
+        self.close_test(harvest)?;
+        let Self { session, ended, has_results, .. } = std::mem::take(self);
+        if session.version.is_some() {
+            harvest.tool(NAME, session.version.as_deref());
+            if !ended && (session.is_at_least(6) || !has_results) {
+                harvest.gap("nvbandwidth's output ends without its closing note");
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Text {
+    fn other_line(
+        &mut self,
+        line: &Line<'_>,
+        text: &str,
+        harvest: &mut Harvest,
+    ) -> Result<(), Problem> {
+        let error = pattern!(
+            r"Invalid value when checking|(\[[A-Za-z_ ]+\].*|ASSERT) in expression|^(Error|ERROR):"
+        );
+        if let Some(found) = error.find(text).filter(|_| !self.ended && self.is_unfinished()) {
+            self.close_matrix(None, harvest)?;
+            self.ended = true;
+            let name = self.running.take().filter(|it| !it.has_matrix).map(|running| running.name);
+            return self.session.add_error(name.as_deref(), &text[found.start()..], harvest);
+        }
+        match &mut self.matrix {
+            Some((_, matrix)) => matrix.line(line),
+            None if text.starts_with("Waiv") => note_waived(harvest),
+            None if self.running.is_none() && !self.ended => self.preamble(text),
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// Otherwise a line that looks like an error may be another program's.
+    fn is_unfinished(&self) -> bool {
+        let is_starting = self.session.version.is_some() && !self.has_results;
+        self.running.as_ref().map_or(is_starting, |running| !running.has_matrix)
+    }
+
+    fn preamble(&mut self, text: &str) {
+        let process = pattern!(r"(?:Process +([0-9]+) +\((\S+)\): +d|\bD)evice +([0-9]+): +(.*)");
+        if let Some(parts) = process.captures(text) {
+            let Ok(index) = parts[3].parse::<u32>() else { return };
+            let number =
+                parts.get(1).and_then(|it| it.as_str().parse().ok()).unwrap_or(index as usize);
+            let host = parts.get(2).map(|host| host.as_str()).or(self.lone_word.as_deref());
+            return self.session.add_device(number, host, index, &parts[4]);
+        }
+        let driver = pattern!(r"Driver +Version: +([0-9]+\.[0-9.]+)").captures(text);
+        self.session.driver = driver.map(|it| excerpt(&it[1])).or(self.session.driver.take());
+        self.lone_word =
+            pattern!(r"^[A-Za-z0-9][A-Za-z0-9_.-]*$").is_match(text).then(|| excerpt(text));
+    }
+
+    /// A pasted matrix may have lost its `Running` line, but its `SUM` line also names it.
+    fn close_matrix(&mut self, summed: Option<&str>, harvest: &mut Harvest) -> Result<(), Problem> {
+        let Some((description, matrix)) = self.matrix.take() else { return Ok(()) };
+        let is_last = !pattern!("(Read|Write)[12]").is_match(&description);
+        let running = self.running.as_mut().filter(|running| !running.has_matrix).map(|running| {
+            running.has_matrix = is_last;
+            running.name.as_str()
+        });
+        match summed.or(running) {
+            Some(name) => self.session.add_matrix(name, &description, &matrix, harvest)?,
+            None if matrix.rows.is_empty() => return Ok(()),
+            None => {
+                harvest.tool(NAME, self.session.version.as_deref());
+                harvest.gap("a matrix was left out: it has neither its Running nor its SUM line");
+            }
+        }
+        self.has_results = true;
+        Ok(())
+    }
+
+    fn close_test(&mut self, harvest: &mut Harvest) -> Result<(), Problem> {
+        self.close_matrix(None, harvest)?;
+        let unfinished = self.running.take().filter(|running| !running.has_matrix);
+        if let Some(running) =
+            unfinished.filter(|_| self.has_results || self.session.version.is_some())
+        {
+            harvest.gap(&format!("{} ends without its results", running.name));
+        }
+        Ok(())
+    }
+}

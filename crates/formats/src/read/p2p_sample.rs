@@ -1,0 +1,207 @@
+//! The CUDA sample `p2pBandwidthLatencyTest`. It prints neither its size nor its engine.
+
+use std::collections::HashMap;
+
+use fabricbench_model::case::{self, Operation, Pattern, PeerPath, Traffic};
+use fabricbench_model::observed::{self, Statistic, Timing};
+use fabricbench_model::{Case, Flag, Measurement, Micros};
+
+use super::log::{Line, Reader, Tool};
+use super::matrix::Matrix;
+use super::{add_doubled_copy, method};
+use crate::harvest::{Device, Harvest, set_rate};
+use crate::input::{cells, pattern};
+use crate::{Problem, limits, names};
+
+const NAME: &str = "p2pBandwidthLatencyTest";
+
+pub const TOOL: Tool = Tool {
+    openings: &[r"\[?P2P \(Peer-to-Peer\) GPU"],
+    phrases: &[
+        r"(?:Uni|Bi)directional P2P=(?:En|Dis)abled Bandwidth",
+        r"P2P=(?:En|Dis)abled Latency",
+    ],
+    start: || Box::<Sample>::default(),
+};
+
+#[derive(Default)]
+struct Sample {
+    devices: HashMap<usize, Device>,
+    peer_access: HashMap<(usize, usize), bool>,
+    section: Option<(Title, Matrix)>,
+    started: bool,
+    /// The last matrix that every version prints has been read.
+    ended: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Title {
+    kind: Kind,
+    enabled: bool,
+    operation: Operation,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    OneWay,
+    /// The sum of both directions.
+    BothWays,
+    /// The time of one copy of a few bytes.
+    Latency,
+    /// The time that the CPU takes to queue that copy.
+    Enqueue,
+}
+
+impl Reader for Sample {
+    fn line(&mut self, line: &Line<'_>, harvest: &mut Harvest) -> Result<(), Problem> {
+        let text = cells::plain(line.text);
+        if line.known {
+            if text.contains("(Peer-to-Peer)") {
+                self.finish(harvest)?;
+            } else {
+                self.close(harvest)?;
+                self.section = Some((Title::of(&text), Matrix::default()));
+            }
+            self.started = true;
+            return Ok(());
+        }
+        let Some((title, matrix)) = &mut self.section else {
+            self.preamble(&text);
+            return Ok(());
+        };
+        matrix.line(line);
+        if matrix.is_whole(matrix.columns) {
+            let title = *title;
+            self.close(harvest)?;
+            self.ended |= title.kind == Kind::Latency && title.enabled;
+            let enqueue = Title { kind: Kind::Enqueue, ..title };
+            self.section = (title.kind == Kind::Latency).then(|| (enqueue, Matrix::default()));
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, harvest: &mut Harvest) -> Result<(), Problem> {
+        self.close(harvest)?;
+        let Self { started, ended, .. } = std::mem::take(self);
+        if started {
+            harvest.tool(NAME, None);
+        }
+        if started && !ended {
+            harvest.gap(&format!("{NAME} ends before its last matrix"));
+        }
+        Ok(())
+    }
+}
+
+impl Title {
+    fn of(text: &str) -> Self {
+        let text = text.to_ascii_lowercase();
+        let kind = match &text {
+            _ if text.starts_with("uni") => Kind::OneWay,
+            _ if text.starts_with("bi") => Kind::BothWays,
+            _ => Kind::Latency,
+        };
+        let operation = if text.contains("reads") { Operation::Read } else { Operation::Write };
+        Self { kind, enabled: text.contains("enabled"), operation }
+    }
+}
+
+impl Sample {
+    fn preamble(&mut self, text: &str) {
+        let device = pattern!(
+            r"Device: +([0-9]+) +(.*?) +pciBusID: +(\w+) +pciDeviceID: +(\w+) +pciDomainID: *(\w+)"
+        );
+        let access = pattern!(r"Device=([0-9]+) +CAN(NOT)? +Access +Peer +Device=([0-9]+)");
+        let number =
+            |text: &str| text.parse::<usize>().ok().filter(|number| *number < limits::GPUS);
+        if let Some(parts) = device.captures(text)
+            && let Some(index) = number(&parts[1])
+        {
+            let address = Some(format!("{}:{}:{}", &parts[5], &parts[3], &parts[4]));
+            let model = Some(parts[2].to_owned());
+            self.devices.insert(index, Device { host: None, index: index as u32, address, model });
+        } else if let Some(parts) = access.captures(text)
+            && let Some(pair) = number(&parts[1]).zip(number(&parts[3]))
+        {
+            self.peer_access.insert(pair, parts.get(2).is_none());
+        }
+    }
+
+    /// Old versions print no matrix for the CPU.
+    fn close(&mut self, harvest: &mut Harvest) -> Result<(), Problem> {
+        let Some((title, matrix)) = self.section.take() else { return Ok(()) };
+        if !matrix.is_whole(matrix.columns) && (title.kind != Kind::Enqueue || matrix.columns > 0) {
+            harvest.gap(&format!("a matrix of {NAME} is incomplete"));
+        }
+        let mut cells = matrix.cells().filter(|(row, ..)| *row < matrix.columns);
+        cells
+            .try_for_each(|(row, column, printed)| self.add(title, (row, column), printed, harvest))
+    }
+
+    fn add(
+        &self,
+        title: Title,
+        pair: (usize, usize),
+        printed: f64,
+        harvest: &mut Harvest,
+    ) -> Result<(), Problem> {
+        let mut one = self.measurement(title, pair, harvest)?;
+        if let Kind::Latency | Kind::Enqueue = title.kind {
+            return harvest.add(Measurement { time_us: Some(Micros(printed)), ..one });
+        }
+        harvest.unprinted_size(NAME, &mut one);
+        match (title.kind, pair.0 == pair.1) {
+            (Kind::OneWay, true) => {
+                one.case.0.retain(|key, _| key == case::SIZE_BYTES);
+                return add_doubled_copy(one, printed, harvest);
+            }
+            (_, true) => {
+                one.benchmark = names::DEVICE_READ_WRITE.into();
+                one.case.0.retain(|key, _| key == case::SIZE_BYTES);
+                one.case.set(case::TRAFFIC, Traffic::BothWays);
+                set_rate(&mut one, printed, 4);
+            }
+            (Kind::OneWay, false) => set_rate(&mut one, printed, 1),
+            (_, false) => set_rate(&mut one, printed, 2),
+        }
+        harvest.add(one)
+    }
+
+    fn measurement(
+        &self,
+        title: Title,
+        (row, column): (usize, usize),
+        harvest: &mut Harvest,
+    ) -> Result<Measurement, Problem> {
+        let path = if title.enabled { PeerPath::Auto } else { PeerPath::Staged };
+        let case = Case::new().with(case::PATH, path).with(case::OPERATION, title.operation);
+        let (benchmark, case, timing) = match title.kind {
+            Kind::OneWay => {
+                (names::PEER_COPY, case.with(case::TRAFFIC, Traffic::Alone), Timing::GatedEvents)
+            }
+            Kind::BothWays => {
+                let case = case.with(case::PATTERN, Pattern::Bidirectional).with(case::GPUS, 2);
+                (names::PEER_PATTERN, case, Timing::GatedEvents)
+            }
+            Kind::Latency => (names::PEER_COPY_LATENCY, case, Timing::GatedEvents),
+            Kind::Enqueue => (names::PEER_COPY_ENQUEUE, case, Timing::HostClock),
+        };
+        let mut ends =
+            if title.operation == Operation::Read { vec![column, row] } else { vec![row, column] };
+        ends.dedup();
+        let device = |number: usize| {
+            self.devices
+                .get(&number)
+                .cloned()
+                .unwrap_or(Device { index: number as u32, ..Device::default() })
+        };
+        let devices: Vec<Device> = ends.into_iter().map(device).collect();
+        let mut one = Measurement::new(benchmark, case, harvest.place(&devices)?);
+        one.observed = method(timing, Statistic::Mean);
+        let access =
+            if title.enabled { self.peer_access.get(&(row, column)).copied() } else { Some(false) };
+        one.observed.set_known(observed::PEER_ACCESS, access.filter(|_| row != column));
+        one.flags.insert(Flag::Unverified);
+        Ok(one)
+    }
+}

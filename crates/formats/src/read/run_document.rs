@@ -1,0 +1,65 @@
+//! Our own run document.
+
+use fabricbench_model::run::FORMAT;
+use fabricbench_model::{Flag, Measurement, OriginKind, Outcome, Run, RunState};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::json::Document;
+use crate::harvest::Harvest;
+use crate::{Problem, limits};
+
+pub fn read(document: &Document<'_>, harvest: &mut Harvest) -> Result<(), Problem> {
+    /// What must be known before the whole is read. The list takes no memory.
+    #[derive(Deserialize)]
+    struct Extent {
+        format: u32,
+        measurements: Vec<IgnoredAny>,
+    }
+    if document.cut {
+        return Err(Problem::Invalid("the run document is cut short: export it again".into()));
+    }
+    let invalid = |error| Problem::Invalid(format!("it is not a valid run document: {error}"));
+    let extent: Extent = serde_json::from_slice(&document.bytes).map_err(invalid)?;
+    check_format(extent.format)?;
+    limits::check(extent.measurements.len(), limits::MEASUREMENTS, "measurements")?;
+    accept(serde_json::from_slice(&document.bytes).map_err(invalid)?, harvest)
+}
+
+fn check_format(format: u32) -> Result<(), Problem> {
+    if (1..=FORMAT).contains(&format) {
+        return Ok(());
+    }
+    Err(Problem::Invalid(format!(
+        "the run document has format {format}, and this release reads 1 to {FORMAT}: upgrade it"
+    )))
+}
+
+/// Adds a run as it is, except where it claims more than its measurements bear out.
+pub fn accept(mut run: Run, harvest: &mut Harvest) -> Result<(), Problem> {
+    check_format(run.format)?;
+    if let Some(place) = run.measurements.iter().position(has_negative_figure) {
+        let number = place + 1;
+        return Err(Problem::Invalid(format!("measurement {number} has a negative time or rate")));
+    }
+    let mut inventories = run.hosts.iter().filter_map(|host| host.inventory.as_ref());
+    if inventories.any(|inventory| inventory.simulated)
+        || run.measurements.iter().any(|one| one.has(Flag::Simulated))
+    {
+        run.info.origin.kind = OriginKind::Simulated;
+    }
+    if !run.info.state.has_ended() {
+        run.info.reason = Some(format!("it was exported while {}", run.info.state));
+        run.info.state = RunState::Partial;
+    }
+    for one in run.measurements.iter_mut().filter(|one| one.outcome != Outcome::Ok) {
+        one.reason.get_or_insert_with(|| "the imported document gives no reason".into());
+    }
+    harvest.add_document(run)
+}
+
+fn has_negative_figure(one: &Measurement) -> bool {
+    let times = one.time_us.iter().chain(&one.p95_us).chain(&one.samples_us).map(|time| time.0);
+    let rates = one.bandwidth_gbs.iter().chain(&one.bus_bandwidth_gbs).map(|rate| rate.0);
+    times.chain(rates).any(|figure| figure < 0.0)
+}
