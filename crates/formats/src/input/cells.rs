@@ -6,19 +6,23 @@ use super::numbers::Decimal;
 use super::pattern;
 
 /// Ordered so that a comma, which also occurs in numbers, is the last choice.
-const DELIMITERS: [char; 4] = [';', '\t', '|', ','];
+pub const DELIMITERS: [char; 4] = [';', '\t', '|', ','];
+
+/// A row that is taken from a known phrase on has lost the quote in front of that phrase.
+fn starts_in_quotes(row: &str) -> bool {
+    !row.trim_start().starts_with('"') && row.matches('"').count() % 2 == 1
+}
 
 /// The delimiter of a row, judged by what occurs outside quotes.
 pub fn delimiter(row: &str) -> Option<char> {
-    DELIMITERS
-        .into_iter()
-        .find(|delimiter| row.split('"').step_by(2).any(|it| it.contains(*delimiter)))
+    let outside = row.split('"').skip(usize::from(starts_in_quotes(row))).step_by(2);
+    DELIMITERS.into_iter().find(|delimiter| outside.clone().any(|it| it.contains(*delimiter)))
 }
 
 /// The cells of a row that holds no line break, less their quotes and padding. With no delimiter,
 /// they are its words.
 pub fn split(row: &str, delimiter: Option<char>) -> impl Iterator<Item = &str> {
-    let mut quoted = false;
+    let mut quoted = starts_in_quotes(row);
     let divides = move |c: char| {
         quoted ^= c == '"';
         !quoted && delimiter.map_or(c.is_whitespace(), |delimiter| c == delimiter)

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use super::run_document;
 use crate::harvest::{Harvest, excerpt};
 use crate::input::numbers::{self, Decimal};
-use crate::input::{cells, encoding};
+use crate::input::{cells, encoding, pattern};
 use crate::run_table::{CASE_PREFIX, Envelope, OBSERVED_PREFIX, value_of};
 use crate::{Problem, limits};
 
@@ -23,26 +23,33 @@ pub struct Table {
 }
 
 pub fn find(head: &[u8]) -> Option<Table> {
+    let start = pattern!(r"(?i)benchmark");
     let mut offset = 0;
     for (index, row) in head.split_inclusive(|byte| b"\r\n".contains(byte)).take(100).enumerate() {
-        let text = encoding::text(row);
-        let delimiter = cells::delimiter(&text);
-        let names: Vec<String> = cells::split(&text, delimiter).map(cells::name).collect();
-        let has = |name: &&str| names.iter().any(|own| own == name);
-        if ["benchmark", "outcome", "time_us", "placement"].iter().all(has) {
+        if start.is_match(&encoding::text(row))
+            && let Some(delimiter) =
+                cells::DELIMITERS.into_iter().find(|it| is_header(&head[offset..], *it))
+        {
             let line = index - head[..offset].windows(2).filter(|pair| pair == b"\r\n").count();
-            return Some(Table { offset, line, delimiter: delimiter? });
+            return Some(Table { offset, line, delimiter });
         }
         offset += row.len();
     }
     None
 }
 
+fn is_header(bytes: &[u8], delimiter: char) -> bool {
+    let columns = reader(bytes, delimiter).byte_headers().map(Columns::of);
+    let needed = ["benchmark", "outcome", "time_us"];
+    columns.is_ok_and(|columns| needed.iter().all(|name| columns.fixed.contains_key(*name)))
+}
+
+fn reader(bytes: &[u8], delimiter: char) -> csv::Reader<&[u8]> {
+    csv::ReaderBuilder::new().delimiter(delimiter as u8).flexible(true).from_reader(bytes)
+}
+
 pub fn read(table: &Table, bytes: &[u8], harvest: &mut Harvest) -> Result<(), Problem> {
-    let mut rows = csv::ReaderBuilder::new()
-        .delimiter(table.delimiter as u8)
-        .flexible(true)
-        .from_reader(&bytes[table.offset..]);
+    let mut rows = reader(&bytes[table.offset..], table.delimiter);
     let invalid = |error: csv::Error| Problem::Invalid(format!("it is not valid CSV: {error}"));
     let header = rows.byte_headers().map_err(invalid)?.clone();
     let columns = Columns::of(&header);

@@ -10,7 +10,7 @@ use crate::read::log::{Line, Reader, Tool};
 
 pub const TOOL: Tool = Tool {
     openings: &[
-        r"nccl-tests version",
+        r"nccl-tests version \d",
         r"Collective test starting",
         r"nThreads?:? \d",
         r"size(?: \(B\))? count(?: \(elements\))? type",
@@ -212,6 +212,10 @@ impl Text {
             self.table.flush(harvest)?;
         }
         self.table.messages.note(line.text);
+        if line.text.contains("Test ") {
+            let glued = pattern!(r"\s(?:-1|N/A|0)?(\S+: Test (?:\w+ failure|timeout) .*)");
+            self.table.failure = glued.captures(line.text).map(|message| excerpt(&message[1]));
+        }
         (self.table.layout, self.last_size) = (layout, row.size());
         self.open_row = Some((line.number, row));
         Ok(())

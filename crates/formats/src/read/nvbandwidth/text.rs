@@ -26,7 +26,7 @@ const MATRIX_ENDINGS: [&str; 5] = ["_read1", "_read2", "_write1", "_write2", "_t
 #[derive(Default)]
 struct Text {
     session: Session,
-    /// The line before the devices, which is the host's name from v0.8 on.
+    /// A word alone on a line before the devices, which is the host's name from v0.8 on.
     lone_word: Option<String>,
     running: Option<Running>,
     /// With its description.
@@ -131,8 +131,9 @@ impl Text {
         }
         let driver = pattern!(r"Driver +Version: +([0-9]+\.[0-9.]+)").captures(text);
         self.session.driver = driver.map(|it| excerpt(&it[1])).or(self.session.driver.take());
-        self.lone_word =
-            pattern!(r"^[A-Za-z0-9][A-Za-z0-9_.-]*$").is_match(text).then(|| excerpt(text));
+        if pattern!(r"^[A-Za-z0-9][A-Za-z0-9_.-]*$").is_match(text) {
+            self.lone_word = Some(excerpt(text));
+        }
     }
 
     /// A pasted matrix may have lost its `Running` line, but its `SUM` line also names it.
