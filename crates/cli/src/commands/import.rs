@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use fabricbench_formats::ImportOptions;
 use fabricbench_model::collective::Collective;
-use fabricbench_model::{RunId, Tags, Timestamp, Verdict};
+use fabricbench_model::{Bytes, RunId, Tags, Timestamp, Verdict};
 
 use crate::arguments::TagArgs;
 use crate::connection::Connection;
@@ -32,6 +32,9 @@ pub struct Args {
     /// The collective of nccl-tests logs that do not name theirs, such as all-reduce
     #[arg(long, value_name = "NAME")]
     collective: Option<Collective>,
+    /// The buffer size of nvbandwidth, p2pBandwidthLatencyTest and Tutel logs, which print none
+    #[arg(long, value_name = "SIZE")]
+    size: Option<Bytes>,
     #[command(flatten)]
     output: OutputArgs,
     #[command(flatten)]
@@ -43,7 +46,12 @@ pub struct Args {
 pub async fn execute(args: Args) -> anyhow::Result<Verdict> {
     args.output.check()?;
     let client = args.connection.client()?;
-    let options = ImportOptions { collective: args.collective, at: args.at, host: args.host };
+    let options = ImportOptions {
+        collective: args.collective,
+        at: args.at,
+        host: args.host,
+        size: args.size,
+    };
     // Read here, so that the secrets which some tools write into their output stay here.
     let mut run = source::read(args.files, options).await?;
     run.info.tags = overlay(args.tags.tags(args.cluster), run.info.tags);
