@@ -6,7 +6,7 @@ use fabricbench_model::Table;
 
 use crate::harvest::excerpt;
 use crate::input::lines::{self, Line};
-use crate::input::{Content, cells, npy, numbers};
+use crate::input::{Content, cells, npy, numbers, pattern};
 use crate::{ImportError, Problem, limits};
 
 const COLUMNS: [&str; 3] = ["rank", "target rank", "target row"];
@@ -89,13 +89,12 @@ impl EdgeList {
             return Ok(());
         }
         let is_number = |cell: &&str| numbers::Decimal::Unknown.figure(cell).is_some();
+        // A spreadsheet's error, such as `#REF!`, is no comment.
+        let is_comment = pattern!(r"^\s*(```|#($|[^A-Z]|[A-Z][a-z ]))").is_match(line.text);
         let is_title = self.lines.is_empty()
             && cells.iter().filter(|cell| is_number(cell)).count() < 2
             && !cells.iter().find(|cell| !cell.is_empty()).is_some_and(is_number);
-        if is_title
-            || line.text.trim_start().starts_with('#')
-            || cells.iter().all(|it| it.is_empty())
-        {
+        if is_title || is_comment || cells.iter().all(|it| it.is_empty()) {
             return Ok(());
         }
         let place = || format!("line {}", line.number);

@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 
-use fabricbench_model::{Run, Value};
+use fabricbench_model::{Run, Value, settings};
 use serde::{Deserialize, Serialize};
 
 /// The columns in front of those for the case and for what was observed.
@@ -66,4 +66,24 @@ pub fn value_of(cell: &str) -> Option<Value> {
     let whole = || cell.parse().map(Value::Int).ok();
     let real = || cell.parse().ok().filter(|number: &f64| number.is_finite()).map(Value::Float);
     (!cell.is_empty()).then(|| flag.or_else(whole).or_else(real).unwrap_or_else(|| cell.into()))
+}
+
+/// The name of a key's column. A key that could be taken for a padded one is quoted.
+pub fn column_of(prefix: &str, key: &str) -> String {
+    if key.starts_with('"') || key != key.trim() {
+        return format!("{prefix}{}", serde_json::Value::from(key));
+    }
+    format!("{prefix}{key}")
+}
+
+/// The key of a column that has this prefix. If someone changed the prefix's case, the key's own
+/// is lost too: settings are then in capitals, and all else is not.
+pub fn key_of(prefix: &str, column: &str) -> Option<String> {
+    let (own, key) = column.trim().split_at_checked(prefix.len())?;
+    let key = serde_json::from_str(key).unwrap_or_else(|_| key.to_owned());
+    if own == prefix {
+        return Some(key);
+    }
+    let setting = Some(key.to_uppercase()).filter(|name| settings::is_recordable(name));
+    own.eq_ignore_ascii_case(prefix).then(|| setting.unwrap_or(key.to_lowercase()))
 }

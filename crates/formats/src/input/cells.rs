@@ -61,8 +61,9 @@ pub fn plain(line: &str) -> Cow<'_, str> {
 
 fn push_words(cell: &str, words: &mut String) {
     for word in cell.split(|c: char| c.is_whitespace() || ";|\"".contains(c)) {
-        let word = word.trim_matches(',');
-        if word.contains(',') && Decimal::Unknown.figure(word).is_none() {
+        if word.contains(',')
+            && (word.trim_matches(',') != word || Decimal::Unknown.figure(word).is_none())
+        {
             words.extend(word.split(',').flat_map(|part| [part, " "]));
         } else {
             words.extend([word.strip_prefix('\'').unwrap_or(word), " "]);
@@ -82,6 +83,7 @@ mod tests {
             ("0,41.64", "0 41.64"),
             (" 0   41,64", "0 41,64"),
             ("8, 2, float", "8 2 float"),
+            ("8,2, float", "8 2 float"),
             ("| 8 | float |", "8 float"),
             ("\"8   float   12.90\"", "8 float 12.90"),
             ("1\u{a0}048\u{a0}576;1 024,5", "1048576 1024,5"),

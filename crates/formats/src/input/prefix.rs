@@ -51,8 +51,9 @@ impl Prefix {
     /// that could be part of a number is left alone.
     pub fn remove_all<'a>(&self, line: &'a str) -> Cow<'a, str> {
         let shape = self.0.as_bytes();
-        let is_numeric = |byte: &u8| byte.is_ascii_digit() || b" .,;'+-eE\"|\t".contains(byte);
-        if shape.iter().all(is_numeric) {
+        let is_numeric =
+            |c: char| c.is_numeric() || c.is_whitespace() || ".,;'’+-eE\"|".contains(c);
+        if self.0.chars().all(is_numeric) {
             return line.into();
         }
         let alike = |(a, b): (&u8, &u8)| a == b || (a.is_ascii_digit() && b.is_ascii_digit());

@@ -21,7 +21,7 @@ impl Columns {
     /// The columns of a header that has all of `needed`. A prefix joins the first cell of every
     /// line, or adds the same number of cells to each, so the line is taken whole.
     pub fn of(line: &Line<'_>, needed: &[&str]) -> Option<Self> {
-        let delimiter = cells::delimiter(line.text);
+        let delimiter = cells::delimiter(line.text).or(cells::delimiter(line.whole));
         let name = |cell: &str| {
             let (whole, last) = (cells::name(cell), cells::name(last_word(cell)));
             let is_prefixed =

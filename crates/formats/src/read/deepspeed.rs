@@ -104,10 +104,14 @@ impl Script {
 }
 
 impl Record {
-    /// Absent for a row that names no arm.
+    /// Absent for a row that is no result, such as a total.
     fn of(row: &Row<'_>) -> Result<Option<Self>, Problem> {
         let arm = |cell: &str| names::ours(&names::DEEPSPEED_ARMS, cell).map(|_| cell.to_owned());
-        let Ok(Some(arm)) = row.optional("arm", arm) else { return Ok(None) };
+        let has_size = row.quantity("size_mib").is_ok_and(|size| size.is_some());
+        let arm = match row.required("arm", arm) {
+            Err(_) if !has_size => return Ok(None),
+            arm => arm?,
+        };
         Ok(Some(Self {
             arm,
             size_mib: row.required("size_mib", |cell| {
@@ -140,7 +144,10 @@ impl Record {
         for (benchmark, rate) in
             [(names::HOST_TO_DEVICE, self.h2d_gbps), (names::DEVICE_TO_HOST, self.d2h_gbps)]
         {
-            let Some(rate) = rate.filter(|rate| *rate >= 0.0) else { continue };
+            let Some(rate) = rate.filter(|rate| *rate >= 0.0) else {
+                harvest.gap(&format!("line {} lacks the rate of {benchmark}", line.number));
+                continue;
+            };
             let mut one = Measurement::new(benchmark, case.clone(), harvest.place_on(&[0])?);
             one.observed = method(Timing::Events, Statistic::Mean);
             one.observed.set_known(observed::DRIVER_PINNED, self.torch_is_pinned);

@@ -11,11 +11,14 @@ use crate::harvest::Harvest;
 use crate::input::lines;
 use crate::{Problem, limits};
 
-/// The start of a document in a log. nvbandwidth's opening brace stands on the line before.
+/// The start of a document in a log. If it is indented, its opening brace is on the line before.
 pub const TOOL: Tool = Tool {
-    openings: &[r#"(?:\{\s*)?"nvbandwidth"\s*:"#, r#"\{\s*"version"\s*:\s*\d+\s*,\s*"start_time""#],
-    // Its value would otherwise be taken for a line of nvbandwidth's text.
-    phrases: &[r#""bandwidth_description""#],
+    openings: &[
+        r#"(?:\{\s*)?"nvbandwidth"\s*:"#,
+        r#"(?:\{\s*)?"format"\s*:\s*\d+\s*,"#,
+        r#"\{\s*"version"\s*:\s*\d+\s*,\s*"start_time""#,
+    ],
+    phrases: &[],
     start: || Box::<Embedded>::default(),
 };
 
@@ -94,6 +97,11 @@ impl Document<'_> {
         })
     }
 
+    fn has_known_key(&self) -> bool {
+        let keys = ["\"nvbandwidth\"", "\"nccl_version\"", "\"measurements\""];
+        keys.iter().any(|key| memchr::memmem::find(&self.bytes, key.as_bytes()).is_some())
+    }
+
     /// Whether it was one of the known kinds.
     fn read(&self, harvest: &mut Harvest) -> Result<bool, Problem> {
         #[derive(Deserialize)]
@@ -114,8 +122,8 @@ impl Document<'_> {
             Ok(keys) if keys.nccl_version.or(keys.args.and(keys.env)).is_some() => {
                 nccl::read_json(self, harvest)?;
             }
-            Err(error) if self.bytes.trim_ascii_start().starts_with(b"{\n  \"format\"") => {
-                return Err(Problem::Invalid(format!("the run document is not JSON: {error}")));
+            Err(error) if error.is_syntax() && self.has_known_key() => {
+                return Err(Problem::Invalid(format!("its JSON is damaged: {error}")));
             }
             _ => return Ok(false),
         }
@@ -123,11 +131,14 @@ impl Document<'_> {
     }
 }
 
-/// Whether an input starts with a document, as opposed to a log collector's record.
+/// Whether an input starts with a document that is not to be read as a log.
 pub fn starts(head: &[u8]) -> bool {
     let head = head.trim_ascii_start();
     let first_line = head.split(|byte| *byte == b'\n').next().unwrap_or_default();
-    head.starts_with(b"{") && lines::collected(&String::from_utf8_lossy(first_line)).is_none()
+    // nvbandwidth's goes to standard output, where it can meet other programs' lines.
+    head.starts_with(b"{")
+        && !head[1..].trim_ascii_start().starts_with(b"\"nvbandwidth\"")
+        && lines::collected(&String::from_utf8_lossy(first_line)).is_none()
 }
 
 /// Reads the known documents at the start of `bytes`, and gives what follows them.
@@ -151,15 +162,18 @@ struct Embedded {
 }
 
 impl Reader for Embedded {
+    fn claims(&self, text: &str) -> bool {
+        !self.bytes.is_empty() && is_json_line(text.trim())
+    }
+
     fn line(&mut self, line: &Line<'_>, harvest: &mut Harvest) -> Result<(), Problem> {
         let text = line.text.trim();
-        let opens = line.known && !text.starts_with("\"bandwidth_description");
-        if opens {
+        if line.known {
             self.finish(harvest)?;
             if !text.starts_with('{') {
                 self.push("{", harvest)?;
             }
-        } else if self.bytes.is_empty() || !is_json_line(text) {
+        } else if !self.claims(text) {
             return Ok(());
         }
         self.push(text, harvest)
@@ -167,8 +181,8 @@ impl Reader for Embedded {
 
     fn finish(&mut self, harvest: &mut Harvest) -> Result<(), Problem> {
         let Self { bytes, outline } = std::mem::take(self);
-        if !bytes.is_empty() && !outline.document(&bytes).read(harvest)? {
-            harvest.gap("JSON in the log is damaged, and was not read");
+        if !bytes.is_empty() {
+            outline.document(&bytes).read(harvest)?;
         }
         Ok(())
     }
@@ -185,5 +199,7 @@ impl Embedded {
 /// Tells a line of indented JSON from another program's message, such as `[node01:42] warning`.
 fn is_json_line(text: &str) -> bool {
     let inside = text.trim_start_matches(|c: char| "{}[],".contains(c) || c.is_whitespace());
-    inside.is_empty() || inside.starts_with('"')
+    inside.is_empty()
+        || inside.starts_with('"')
+        || inside.trim_end_matches(',').parse::<f64>().is_ok()
 }

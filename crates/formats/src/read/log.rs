@@ -45,6 +45,10 @@ pub struct Tool {
 
 pub trait Reader {
     fn line(&mut self, line: &Line<'_>, harvest: &mut Harvest) -> Result<(), Problem>;
+    /// Whether a line, less its prefix, is this reader's even if it holds another tool's phrase.
+    fn claims(&self, _text: &str) -> bool {
+        false
+    }
     /// The log has ended.
     fn finish(&mut self, harvest: &mut Harvest) -> Result<(), Problem>;
 }
@@ -202,6 +206,12 @@ impl Job {
         phrase: Option<Phrase>,
         harvest: &mut Harvest,
     ) -> Result<(), Problem> {
+        let is_claimed = |phrase: &Phrase| {
+            let other = self.speaking.filter(|tool| *tool != phrase.tool);
+            let reader = other.and_then(|tool| self.readers[tool].as_ref());
+            reader.is_some_and(|reader| reader.claims(self.prefix.strip(line.text)))
+        };
+        let phrase = phrase.filter(|phrase| !is_claimed(phrase));
         if let Some(phrase) = &phrase {
             self.prefix.learn(&line.text[..phrase.start]);
             self.speaking = Some(phrase.tool);

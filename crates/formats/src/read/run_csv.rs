@@ -12,7 +12,7 @@ use super::run_document;
 use crate::harvest::{Harvest, excerpt};
 use crate::input::numbers::{self, Decimal};
 use crate::input::{cells, encoding, pattern};
-use crate::run_table::{CASE_PREFIX, Envelope, OBSERVED_PREFIX, value_of};
+use crate::run_table::{CASE_PREFIX, Envelope, OBSERVED_PREFIX, key_of, value_of};
 use crate::{Problem, limits};
 
 /// Where the header stands, below any title rows.
@@ -89,8 +89,7 @@ impl Columns {
     fn of(header: &ByteRecord) -> Self {
         let names = || header.iter().map(|name| encoding::text(name).into_owned()).zip(0..);
         let keyed = |prefix: &str| {
-            let key = |name: &str| Some(name.trim_start().strip_prefix(prefix)?.to_owned());
-            names().filter_map(|(name, at)| Some((key(&name)?, at))).collect()
+            names().filter_map(|(name, at)| Some((key_of(prefix, &name)?, at))).collect()
         };
         Self {
             fixed: names().map(|(name, at)| (cells::name(&name), at)).collect(),

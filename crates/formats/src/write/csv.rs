@@ -7,7 +7,7 @@ use fabricbench_model::{Fields, Measurement, Run, case, hostlist, is_default};
 use serde::Serialize;
 
 use crate::run_table::{
-    CASE_PREFIX, Envelope, LEADING, OBSERVED_PREFIX, TRAILING, cell_of, spreadsheet_text,
+    CASE_PREFIX, Envelope, LEADING, OBSERVED_PREFIX, TRAILING, cell_of, column_of, spreadsheet_text,
 };
 
 /// The keys that have a column each.
@@ -53,8 +53,8 @@ impl<'a> Keys<'a> {
     }
 
     fn header(&self) -> Vec<String> {
-        let case = self.case.iter().map(|key| format!("{CASE_PREFIX}{key}"));
-        let observed = self.observed.iter().map(|key| format!("{OBSERVED_PREFIX}{key}"));
+        let case = self.case.iter().map(|key| column_of(CASE_PREFIX, key));
+        let observed = self.observed.iter().map(|key| column_of(OBSERVED_PREFIX, key));
         let leading = LEADING.into_iter().map(String::from);
         leading.chain(case).chain(observed).chain(TRAILING.map(String::from)).collect()
     }

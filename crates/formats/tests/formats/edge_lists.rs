@@ -36,6 +36,7 @@ fn a_bad_edge_is_refused_with_its_line() {
     for (input, message) in [
         (b"rank,target_rank,target_row\n0,1,2\n\n-1,0,0\n".to_vec(), "line 4: the rank `-1`"),
         (b"0,1,2\n0,1,2.5\n".to_vec(), "line 2: the target row `2.5`"),
+        (b"#REF!,1,2\n0,1,2\n".to_vec(), "line 1: the rank `#REF!`"),
         (b"0,,2\n".to_vec(), "line 1: the target rank ``"),
         (b"0,1,2\n0,1\n".to_vec(), "line 2 has 2 values"),
         (b"0,1,2\nzero,one,two\n".to_vec(), "line 2: the rank `zero`"),

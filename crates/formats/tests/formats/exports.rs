@@ -35,6 +35,33 @@ fn json_and_csv_import_again_with_nothing_lost() {
 }
 
 #[test]
+fn an_export_may_follow_other_output_or_come_from_a_spreadsheet() {
+    let run = read(P2P_MATRIX);
+    assert_eq!(read(format!("Measuring 2 cases\n{}Done\n", text(&run, Format::Json))), run);
+
+    let table = text(&run, Format::Csv);
+    let mut saved =
+        csv::WriterBuilder::new().delimiter(b';').from_writer(b"sep=;\nTitle\n".to_vec());
+    let mut rows = csv::Reader::from_reader(table.as_bytes());
+    saved
+        .write_record(
+            rows.headers().unwrap().iter().map(|name| format!(" {} ", name.to_uppercase())),
+        )
+        .unwrap();
+    for row in rows.records() {
+        let local = |cell: &str| {
+            if cell.parse::<f64>().is_ok() {
+                cell.replace('.', ",")
+            } else {
+                cell.replace("true", "TRUE")
+            }
+        };
+        saved.write_record(row.unwrap().iter().map(local)).unwrap();
+    }
+    assert_eq!(read(saved.into_inner().unwrap()), run);
+}
+
+#[test]
 fn a_csv_that_lost_rows_is_partial() {
     let table = text(&read(NCCL), Format::Csv);
     for length in [table.trim_end().rfind('\n').unwrap() + 1, table.len() - 40] {

@@ -177,6 +177,16 @@ fn extra_columns_are_passed_over() {
 }
 
 #[test]
+fn a_row_that_cannot_be_placed_makes_the_run_partial() {
+    let unknown_type = read(NCCL.replacen("float", "fp4", 1));
+    assert_eq!((unknown_type.info.state, unknown_type.measurements.len()), (RunState::Partial, 4));
+    let header = "size count type redop root channels time algbw busbw #wrong";
+    let shifted =
+        read(log(4, header, "8000000 2000000 float sum -1 32 100.0 80.00 120.00 0", FOOTER));
+    assert_eq!((shifted.info.state, shifted.measurements.len()), (RunState::Partial, 0));
+}
+
+#[test]
 fn rccl_tests_may_print_the_in_place_half_alone() {
     let header = "in-place\n# size count type redop root time algbw busbw #wrong algo proto";
     let table =

@@ -129,6 +129,8 @@ fn p2p_cycles_become_samples() {
         (one.time_us, &one.samples_us[..]),
         (Some(Micros(41.5)), &[41.5, 41.25, 42.75].map(Micros)[..])
     );
+    let reversed = map_lines(P2P_MATRIX, |_, line| line.rsplit(',').collect::<Vec<_>>().join(","));
+    assert_eq!(read(reversed), run);
     assert_eq!(read(P2P_MATRIX.repeat(2)).measurements.len(), 4);
     assert_eq!(rates(&read(P2P_CONCURRENCY), "peer-pattern pattern=ring gpus=4"), [104.8576]);
     assert_eq!(rates(&read(P2P_CONCURRENCY), "peer-pattern pattern=fan-in gpus=4"), [78.6432]);

@@ -19,6 +19,7 @@ pub fn controls(typed: &Form) -> View {
         typed.text("labels", "Labels", "KEY=VALUE, …"),
         typed.text("host", "Host", "if the files name none"),
         typed.text("at", "When it ran", "2025-03-31T14:00:00Z"),
+        typed.text("size", "Buffer size", "if the files give none"),
         typed.select("collective", "Collective", options("as the files say", Collective::ALL)),
     ];
     let controls = views![
@@ -42,6 +43,7 @@ pub async fn upload(visit: &Visit) -> Reply {
         collective: typed.read("collective", str::parse),
         at: typed.read("at", str::parse),
         host: params.owned("host"),
+        size: typed.read("size", str::parse),
     };
     let labels = typed.read("labels", parse_labels).unwrap_or_default();
     let tags = Tags {

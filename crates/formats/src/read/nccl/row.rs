@@ -55,6 +55,8 @@ pub struct Layout {
     /// The first figure is the time that the launch took the CPU.
     pub cpu_time: bool,
     pub halves: usize,
+    /// Its columns stand as a program prints them. Otherwise each row must prove itself.
+    is_original: bool,
     width: usize,
     algbw: usize,
     busbw: usize,
@@ -68,6 +70,7 @@ impl Layout {
         old: false,
         cpu_time: false,
         halves: 2,
+        is_original: false,
         width: 4,
         algbw: 1,
         busbw: 2,
@@ -79,15 +82,21 @@ impl Layout {
         let names: Vec<&str> =
             header.split_whitespace().filter(|it| !it.starts_with('(')).collect();
         let is_time = |name: &&str| ["time", "cputime"].contains(name);
-        let figures = &names[names.iter().position(is_time)?..];
+        let (case, figures) = names.split_at(names.iter().position(is_time)?);
         let second = figures.iter().skip(1).position(is_time).map(|at| at + 1);
         let first = &figures[..second.unwrap_or(figures.len())];
         let at = |wanted: &[&str]| first.iter().position(|name| wanted.contains(name));
         let (algbw, busbw, check) =
             (at(&["algbw"])?, at(&["busbw"])?, at(&["#wrong", "wrong", "error"]));
         Some(Self {
-            has_op: names.contains(&"redop"),
-            has_root: names.contains(&"root"),
+            is_original: matches!(
+                case,
+                ["size", "count", "type"]
+                    | [_, _, _, "redop" | "root"]
+                    | [_, _, _, "redop", "root"]
+            ) && second.is_none_or(|at| figures[at..].starts_with(first)),
+            has_op: case.contains(&"redop"),
+            has_root: case.contains(&"root"),
             old: first.contains(&"error"),
             cpu_time: figures[0] == "cputime",
             halves: 1 + usize::from(second.is_some()),
@@ -196,7 +205,7 @@ impl OpenRow {
             row: Row { size, count, dtype, op, root: None, halves: [None, None] },
             layout: layout.unwrap_or_else(|| Layout::guess(rest)),
             cells: Vec::with_capacity(9),
-            guessed: layout.is_none(),
+            guessed: !layout.is_some_and(|layout| layout.is_original),
             size_was_rounded,
         };
         open.take(rest, cut, true);

@@ -62,7 +62,7 @@ struct Text {
 impl Reader for Text {
     fn line(&mut self, line: &Line<'_>, harvest: &mut Harvest) -> Result<(), Problem> {
         if !line.known {
-            self.other_line(line);
+            self.other_line(line, harvest);
             return Ok(());
         }
         if line.text.starts_with(|c: char| c.is_ascii_digit()) {
@@ -103,6 +103,12 @@ impl Reader for Text {
 
 const LAYOUT_OF_2017: &str =
     "it is from an nccl-tests older than 2019, which counted otherwise: that layout is not read";
+
+/// Two counts, a word, and later two figures in a row.
+fn is_like_a_row(text: &str) -> bool {
+    pattern!(r#"^[\s"|]*([0-9]+[\s,;|"]+){2}\pL.*[0-9][.,][0-9]+[\s,;|"]+[0-9]+[.,][0-9]"#)
+        .is_match(text)
+}
 
 /// The message with the host that nccl-tests puts before it.
 fn failure<'a>(line: &Line<'a>) -> &'a str {
@@ -221,12 +227,15 @@ impl Text {
         Ok(())
     }
 
-    fn other_line(&mut self, line: &Line<'_>) {
+    fn other_line(&mut self, line: &Line<'_>, harvest: &mut Harvest) {
         if self.stage < Stage::Footer {
             self.table.messages.note(line.text);
         }
         if self.stage != Stage::Rows && line.text.contains("in-place") {
             self.in_place_only = !line.text.contains("out-of-place");
+        }
+        if matches!(self.stage, Stage::Header | Stage::Rows) && is_like_a_row(line.text) {
+            return harvest.gap(&format!("the row in line {} has an unknown type", line.number));
         }
         if let Some((_, row)) = self.open_row.as_mut().filter(|(_, row)| !row.is_whole()) {
             let text = line.prefix.remove_all(line.text);
