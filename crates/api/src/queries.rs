@@ -2,7 +2,7 @@
 
 use fabricbench_model::collective::Collective;
 use fabricbench_model::listing::Standing;
-use fabricbench_model::{Labels, OriginKind, RunState, Timestamp};
+use fabricbench_model::{Bytes, Labels, OriginKind, RunState, Timestamp};
 use serde::{Deserialize, Serialize};
 use utoipa::IntoParams;
 
@@ -55,6 +55,8 @@ pub struct ImportQuery {
     pub collective: Option<Collective>,
     /// For a file that does not name its host.
     pub host: Option<String>,
+    /// The size of the buffers, for a tool that does not print it.
+    pub size: Option<Bytes>,
     /// The file's name, which for DGraph holds the case.
     pub file: Option<String>,
 }

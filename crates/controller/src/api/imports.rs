@@ -37,11 +37,12 @@ async fn import(
     request: Request,
 ) -> Result<Response> {
     check_length(request.headers(), limits::INPUT)?;
-    let ImportQuery { name, cluster, commit, ci_url, note, at, collective, host, file, .. } = query;
+    let ImportQuery {
+        name, cluster, commit, ci_url, note, at, collective, host, size, file, ..
+    } = query;
     let mut body = SyncIoBridge::new(StreamReader::new(chunks(request.into_body())));
     let read = move || {
-        #[allow(clippy::needless_update)]
-        let options = ImportOptions { collective, at, host, ..Default::default() };
+        let options = ImportOptions { collective, at, host, size };
         let run =
             fabricbench_formats::import(file.as_deref().unwrap_or("the body"), &mut body, &options);
         // A client that is still sending would see a reset in place of our answer.

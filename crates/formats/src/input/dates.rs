@@ -17,9 +17,14 @@ pub fn find(text: &str) -> Option<Date> {
     year_first(text).or_else(|| spelled_out(text))
 }
 
-/// The date of a line that holds little else, such as the output of `date`.
+/// The date of a line that says only when something started, such as the output of `date`. A
+/// build's or a login's date is not the run's.
 pub fn of_line(line: &str) -> Option<Date> {
-    (line.len() <= 56).then(|| find(line))?
+    let only_a_date = pattern!(concat!(
+        r"(?i-u)^[\s#=*\[(-]*(?:(?:job|run|test|start|started|starting|date|time|at|on)[\s:=_]+)*",
+        r"(?:20\d\d[-/]|(?:mon|tue|wed|thu|fri|sat|sun) )"
+    ));
+    (line.len() <= 64 && only_a_date.is_match(line)).then(|| find(line))?
 }
 
 fn year_first(text: &str) -> Option<Date> {
@@ -61,5 +66,12 @@ mod tests {
             assert_eq!(find(text), Some(Date { time, has_zone }), "{text}");
         }
         assert_eq!(find("01/02/2025 14:00:00"), None);
+    }
+
+    #[test]
+    fn only_a_start_dates_the_run() {
+        assert!(of_line("=== Job started at: 2025-03-31 14:00:00 ===").is_some());
+        assert_eq!(of_line("Built on 2021-05-01 10:00:00"), None);
+        assert_eq!(of_line("Last login: Mon Mar 31 14:00:00 2025"), None);
     }
 }

@@ -131,13 +131,14 @@ impl Document<'_> {
     }
 }
 
-/// Whether an input starts with a document that is not to be read as a log.
+/// Whether an input starts with a document that is not to be read as a log. nvbandwidth's is, since
+/// it goes to standard output, where it can meet other programs' lines.
 pub fn starts(head: &[u8]) -> bool {
     let head = head.trim_ascii_start();
     let first_line = head.split(|byte| *byte == b'\n').next().unwrap_or_default();
-    // nvbandwidth's goes to standard output, where it can meet other programs' lines.
-    head.starts_with(b"{")
-        && !head[1..].trim_ascii_start().starts_with(b"\"nvbandwidth\"")
+    let first_key = head.strip_prefix(b"{").unwrap_or_default().trim_ascii_start();
+    first_key.starts_with(b"\"")
+        && !first_key.starts_with(b"\"nvbandwidth\"")
         && lines::collected(&String::from_utf8_lossy(first_line)).is_none()
 }
 

@@ -54,7 +54,7 @@ fn limits_refuse_without_reading_to_the_end() {
     assert!(is_too_large(&mut io::repeat(b'x')));
     assert!(is_too_large(&mut &gzip(&[0; 1 << 20]).repeat(1024)[..]));
     assert!(is_too_large(&mut "{\"format\":".repeat(limits::NESTING + 1).as_bytes()));
-    assert!(is_too_large(&mut "{".as_bytes().chain(io::repeat(b' '))));
+    assert!(is_too_large(&mut "{\"a\":".as_bytes().chain(io::repeat(b' '))));
 
     let file = tempfile::NamedTempFile::new().unwrap();
     file.as_file().set_len(limits::INPUT.0 + 1).unwrap();

@@ -1,4 +1,4 @@
-//! Which collective a table can be of. Logs before 2.16 do not say.
+//! Which collective a table can be of. Old logs do not say.
 //!
 //! The evidence: whether rows have an operator and a root, whether the size is the count times the
 //! ranks, the ratio of the two bandwidths, and whether only the out-of-place half was checked,
@@ -6,7 +6,8 @@
 
 use fabricbench_model::collective::Collective;
 
-use super::row::{Check, Half, Layout, Row};
+use super::layout::Layout;
+use super::row::{Check, Half, Row};
 use crate::limits;
 
 /// Half of the last digit that is printed of a bandwidth, and a little for `f64`.

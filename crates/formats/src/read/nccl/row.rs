@@ -6,6 +6,7 @@
 
 use fabricbench_model::collective::DataType;
 
+use super::layout::Layout;
 use crate::input::numbers::{self, Decimal};
 use crate::input::pattern;
 use crate::names;
@@ -45,80 +46,11 @@ pub enum Check {
     Deviation(f64),
 }
 
-/// What a header says of the rows below it. Offsets count from the first figure of a half.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Layout {
-    pub has_op: bool,
-    pub has_root: bool,
-    /// Before 2.13, each program had columns of its own and printed a deviation.
-    pub old: bool,
-    /// The first figure is the time that the launch took the CPU.
-    pub cpu_time: bool,
-    pub halves: usize,
-    /// Its columns stand as a program prints them. Otherwise each row must prove itself.
-    is_original: bool,
-    width: usize,
-    algbw: usize,
-    busbw: usize,
-    check: Option<usize>,
-}
-
-impl Layout {
-    const CURRENT: Self = Self {
-        has_op: true,
-        has_root: true,
-        old: false,
-        cpu_time: false,
-        halves: 2,
-        is_original: false,
-        width: 4,
-        algbw: 1,
-        busbw: 2,
-        check: Some(3),
-    };
-
-    pub fn of_header(header: &str) -> Option<Self> {
-        let header = header.to_lowercase();
-        let names: Vec<&str> =
-            header.split_whitespace().filter(|it| !it.starts_with('(')).collect();
-        let is_time = |name: &&str| ["time", "cputime"].contains(name);
-        let (case, figures) = names.split_at(names.iter().position(is_time)?);
-        let second = figures.iter().skip(1).position(is_time).map(|at| at + 1);
-        let first = &figures[..second.unwrap_or(figures.len())];
-        let at = |wanted: &[&str]| first.iter().position(|name| wanted.contains(name));
-        let (algbw, busbw, check) =
-            (at(&["algbw"])?, at(&["busbw"])?, at(&["#wrong", "wrong", "error"]));
-        Some(Self {
-            is_original: matches!(
-                case,
-                ["size", "count", "type"]
-                    | [_, _, _, "redop" | "root"]
-                    | [_, _, _, "redop", "root"]
-            ) && second.is_none_or(|at| figures[at..].starts_with(first)),
-            has_op: case.contains(&"redop"),
-            has_root: case.contains(&"root"),
-            old: first.contains(&"error"),
-            cpu_time: figures[0] == "cputime",
-            halves: 1 + usize::from(second.is_some()),
-            width: second.unwrap_or(algbw.max(busbw).max(check.unwrap_or(0)) + 1),
-            algbw,
-            busbw,
-            check,
-        })
-    }
-
-    /// For a row with no header above it, from the words after its type and operator.
-    fn guess(words: &[&str]) -> Self {
-        let figures = words.iter().take_while(|word| Cell::of(word, Decimal::Unknown).is_some());
-        let has_root =
-            figures.count() % 4 == 1 || words.first().is_some_and(|it| it.starts_with("-1"));
-        Self { has_root, ..Self::CURRENT }
-    }
-
-    /// The figures of a half, up to the last that matters.
-    fn needed(self) -> usize {
-        self.algbw.max(self.busbw).max(self.check.unwrap_or(0)) + 1
-    }
+/// For a row with no header above it, from the words after its type and operator.
+fn guess_layout(words: &[&str]) -> Layout {
+    let figures = words.iter().take_while(|word| Cell::of(word, Decimal::Unknown).is_some());
+    let has_root = figures.count() % 4 == 1 || words.first().is_some_and(|it| it.starts_with("-1"));
+    Layout { has_root, ..Layout::CURRENT }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -203,7 +135,7 @@ impl OpenRow {
         }
         let mut open = Self {
             row: Row { size, count, dtype, op, root: None, halves: [None, None] },
-            layout: layout.unwrap_or_else(|| Layout::guess(rest)),
+            layout: layout.unwrap_or_else(|| guess_layout(rest)),
             cells: Vec::with_capacity(9),
             guessed: !layout.is_some_and(|layout| layout.is_original),
             size_was_rounded,

@@ -9,8 +9,9 @@ use fabricbench_model::{Bandwidth, Bytes, Case, Flag, Measurement, Micros, Outco
 
 use super::debug::Messages;
 use super::identify::Evidence;
+use super::layout::Layout;
 use super::ranks::Ranks;
-use super::row::{Check, Half, Layout, Row};
+use super::row::{Check, Half, Row};
 use crate::harvest::{Figures, Harvest, TemplateId};
 use crate::read::method;
 use crate::{Problem, names};

@@ -1,7 +1,8 @@
 //! The text that nccl-tests prints: a preamble, a table and a footer, any of which may be missing.
 
+use super::layout::Layout;
 use super::ranks;
-use super::row::{self, Layout, OpenRow};
+use super::row::{self, OpenRow};
 use super::table::Table;
 use crate::Problem;
 use crate::harvest::{Harvest, excerpt};
