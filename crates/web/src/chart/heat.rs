@@ -17,9 +17,10 @@ pub struct HeatMap {
     pub cells: BTreeMap<(usize, usize), f64>,
 }
 
-/// Viridis, which keeps its order in grey and for every kind of colour blindness.
+/// From dark red to near white, so that only what is slow draws the eye. Its lightness rises
+/// throughout, which keeps its order for every kind of colour blindness.
 const RAMP: [[f64; 3]; 5] =
-    [[68., 1., 84.], [59., 82., 139.], [33., 145., 140.], [94., 201., 98.], [253., 231., 37.]];
+    [[112., 30., 8.], [196., 68., 10.], [244., 146., 72.], [248., 212., 170.], [226., 233., 240.]];
 const TOP: f64 = 22.0;
 const KEY_STEPS: u32 = 24;
 
@@ -78,7 +79,7 @@ impl Plot for HeatMap {
                 format!("{}\n{} → {}", self.unit.show(value), self.rows[row], self.columns[column]);
             let text = self.unit.brief(value);
             let fits = height >= 16.0 && width >= CHARACTER * text.chars().count() as f64;
-            let class = if share > 0.55 { "middle on-bright" } else { "middle on-dark" };
+            let class = if share > 0.38 { "middle on-bright" } else { "middle on-dark" };
             views![
                 svg::shape(
                     "cell",

@@ -1,6 +1,6 @@
 //! Curves over size or time, with their spread.
 
-use super::axis::{Axis, Scale};
+use super::axis::{Axis, Scale, Unit};
 use super::svg::{self, CHARACTER, WIDTH, Xy};
 use super::{Drawing, Plot};
 use crate::show::shortened;
@@ -102,7 +102,13 @@ impl Plot for Lines {
         let right = width - 14.0;
         let dots = || self.series.iter().flat_map(|series| &series.dots);
         let x = self.x.fit(dots().map(|dot| dot.x), LEFT, right);
-        let ranges = dots().map(|dot| dot.range.unwrap_or((dot.y, dot.y)));
+        let ranges = dots().map(|dot| match dot.range.unwrap_or((dot.y, dot.y)) {
+            // The interval of a ratio may be vast, and must not flatten the ratios themselves.
+            (low, high) if self.y.unit == Unit::Ratio => {
+                (low.max(dot.y / 1.25), high.min(dot.y * 1.25))
+            }
+            range => range,
+        });
         let ranges = ranges.chain(self.bands.iter().map(|band| band.1));
         let values = ranges.flat_map(<[f64; 2]>::from).chain(self.levels.iter().map(|one| one.0));
         let y = self.y.fit(values, BOTTOM, TOP + 6.0);

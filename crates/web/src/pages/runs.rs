@@ -97,11 +97,11 @@ pub fn filters(typed: &Form, clusters: &[String]) -> View {
 fn columns() -> Vec<Column> {
     vec![
         prose("Run"),
-        word("Started"),
-        word("Cluster"),
-        figure("Hosts"),
-        figure("Cases"),
-        word("Outcome"),
+        word("Started").minor(),
+        word("Cluster").minor(),
+        figure("Hosts").minor(),
+        figure("Cases").minor(),
+        prose("Outcome"),
     ]
 }
 

@@ -28,6 +28,13 @@ pub fn tick() -> Column {
     Column { heading: String::new(), class: "tick" }
 }
 
+impl Column {
+    /// Left out on a phone, so that the columns which matter most fit.
+    pub fn minor(self) -> Self {
+        Self { class: if self.class == "figure" { "figure minor" } else { "minor" }, ..self }
+    }
+}
+
 /// The cells of one row.
 macro_rules! cells {
     ($($cell:expr),* $(,)?) => { vec![$($crate::ui::Content::view($cell)),*] };

@@ -63,7 +63,12 @@ fn place(row: &ComparedCase) -> Vec<View> {
 
 /// One row for each curve, at the size and place of its largest real difference.
 pub fn curves(visit: &Visit, comparison: &Comparison, all: &[Compared], focus: usize) -> View {
-    let mut columns = vec![prose("Case"), figure("Differing"), figure("Most at"), word("")];
+    let mut columns = vec![
+        prose("Case"),
+        figure("Differing").minor(),
+        figure("Most at").minor(),
+        word("").minor(),
+    ];
     columns.extend(side_columns(comparison));
     let rows = all.iter().enumerate().take(MOST_CURVES).map(|(at, curve)| {
         let address = format!("{}#curve", visit.with("curve", &curve.key));
@@ -102,7 +107,7 @@ pub fn cases(comparison: &Comparison, curve: &Compared) -> View {
 }
 
 pub fn differences(comparison: &Comparison) -> Option<View> {
-    let mut columns = vec![word("Kind"), word("What")];
+    let mut columns = vec![word("Kind").minor(), word("What")];
     columns.extend(comparison.sides.iter().map(|side| prose(&show::shortened(&side.label, 40))));
     let all = &comparison.differences;
     let rows = all.iter().take(MOST_DIFFERENCES).map(|difference| {

@@ -167,9 +167,9 @@ fn cases(
     let shift = format!("Shift in the last {SURVEYED_RUNS} runs");
     let columns = [
         prose("Case"),
-        figure("Size"),
+        figure("Size").minor(),
         figure("Latest"),
-        word("Measured"),
+        word("Measured").minor(),
         figure(&shift),
         word(""),
     ];

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use fabricbench_model::Inventory;
 use fabricbench_model::inventory::{Gpu, Nic, PcieLink};
 
-use crate::ui::table::{cells, figure, table, word};
+use crate::ui::table::{cells, table, word};
 use crate::ui::{Content, View, card, element, facts, known, muted, views};
 
 /// Container hosts have hundreds of virtual interfaces.
@@ -26,7 +26,7 @@ pub fn cards(host: &Inventory) -> View {
         "Errors",
     ];
     let gpus = table(&gpu_columns.map(word), host.gpus.iter().take(MOST_DEVICES).map(gpu));
-    let mut nic_columns = [
+    let nic_columns = [
         "NIC",
         "Kind",
         "Rate",
@@ -39,7 +39,6 @@ pub fn cards(host: &Inventory) -> View {
         "Errors",
     ]
     .map(word);
-    nic_columns[2] = figure("Rate");
     let nics = table(&nic_columns, host.nics.iter().take(MOST_DEVICES).map(nic));
     views![
         (!host.gpus.is_empty()).then(|| card("GPUs", gpus)),

@@ -1,7 +1,5 @@
 //! One benchmark of a run: its curves as charts and as a table.
 
-use std::collections::BTreeSet;
-
 use fabricbench_analysis::curve::{CurveSummary, summarise};
 use fabricbench_analysis::stats::Spread;
 use fabricbench_model::{Bandwidth, Fields, Micros};
@@ -11,7 +9,7 @@ use crate::chart::{Axis, Bar, Bars, Dot, Lines, MOST_SERIES, Series, Unit, range
 use crate::digest::{Curve, Digest, Figure, Point};
 use crate::show;
 use crate::ui::table::{cells, figure, left_out, prose, table, word};
-use crate::ui::{Content, View, anchor, div, flag_badges, muted, span, views};
+use crate::ui::{Content, View, anchor, div, flag_badges, muted, nothing, span, views};
 use crate::visit::Visit;
 
 pub struct Section<'a> {
@@ -76,6 +74,11 @@ impl<'a> Section<'a> {
     pub fn charts(&self) -> View {
         let figure = self.focus.curve.name.figure;
         let id = |chart: &str| format!("{}-{chart}", self.benchmark());
+        if matches!(self.curves, [only] if only.points.len() == 1 && only.largest().readings.len() > 1)
+        {
+            // One bar would say less than the maps and histograms below it.
+            return nothing();
+        }
         if self.charted().all(|(_, curve)| curve.points.len() == 1) {
             let bars = self.visit.figure(&id("bars"), figure.title(), &self.bars(figure));
             return div("charts", bars);
@@ -130,7 +133,7 @@ impl<'a> Section<'a> {
             prose("Case"),
             figure(peak),
             figure("At"),
-            figure("Range there"),
+            figure("Range there").minor(),
             figure("Of rated"),
             figure("Start-up latency"),
             figure("Half of peak at"),
@@ -149,7 +152,6 @@ impl<'a> Section<'a> {
         let spread = peak.spread();
         let in_focus = std::ptr::eq(curve, self.focus.curve) && self.curves.len() > 1;
         let address = self.address(curve, curve.largest(), None);
-        let flags: BTreeSet<_> = curve.flags.iter().collect();
         let dash = |text: Option<String>| text.map_or_else(|| muted("–"), Content::view);
         cells![
             anchor("", address, in_focus, show::shortened(label, 200).view()),
@@ -167,7 +169,7 @@ impl<'a> Section<'a> {
                     .and_then(|summary| summary.half_peak_size_bytes)
                     .map(|size| size.to_string())
             ),
-            flag_badges(flags),
+            flag_badges(&curve.flags),
         ]
     }
 }

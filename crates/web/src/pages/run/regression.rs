@@ -38,8 +38,13 @@ pub fn report(visit: &Visit, report: &GateReport) -> View {
             ]
         });
     let total = cases.clone().count() + pools.clone().count();
-    let columns =
-        [prose("Case"), prose("Where"), figure("Baseline"), figure("This run"), figure("Speed")];
+    let columns = [
+        prose("Case"),
+        prose("Where"),
+        figure("Baseline").minor(),
+        figure("This run").minor(),
+        figure("Speed"),
+    ];
     let changed: Vec<String> = report.differences.iter().take(8).map(ToString::to_string).collect();
 
     let compare = report.baseline.last().map(|baseline| {
