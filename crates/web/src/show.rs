@@ -33,6 +33,7 @@ pub fn ago(at: Timestamp) -> String {
 /// A ratio as a signed percentage, or as a factor once that reads better.
 pub fn change(ratio: f64) -> String {
     match ratio {
+        0.9995..1.0005 => "0.0%".to_owned(),
         2.0.. => format!("{ratio:.1}×"),
         _ => format!("{:+.1}%", (ratio - 1.0) * 100.0).replace('-', "−"),
     }

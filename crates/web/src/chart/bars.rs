@@ -43,11 +43,11 @@ impl Plot for Bars {
             });
             let ceiling = bar.ceiling.map(|rated| {
                 tip += &format!("\nrated {}", self.unit.show(rated));
-                svg::line("rule", [(x.at(rated), top - 3.0), (x.at(rated), top + THICKNESS + 3.0)])
+                svg::line("rule", [(x.at(rated), top), (x.at(rated), top + THICKNESS + 1.0)])
             });
             let outline = svg::rectangle((LEFT, top), (x.at(bar.value) - LEFT, THICKNESS));
             views![
-                svg::label("ink halo", (LEFT + 2.0, top - 5.0), &shortened(&bar.name, 60)),
+                svg::label("ink halo", (LEFT + 2.0, top - 5.0), &shortened(&bar.name, 64)),
                 svg::label("ink halo end", (RIGHT, top - 5.0), &self.unit.show(bar.value)),
                 svg::series(bar.index, svg::shape("bar", outline, None, Some(tip))),
                 whisker,

@@ -38,8 +38,8 @@ pub struct Dot {
 const LEFT: f64 = 58.0;
 const TOP: f64 = 10.0;
 const BOTTOM: f64 = 260.0;
-/// Beyond this many dots in a chart, only some get a marker, which keeps the page small.
-const MOST_MARKERS: usize = 240;
+/// A chart of more dots draws only some of them, which keeps the page small. Its CSV has all.
+pub const MOST_DOTS: usize = 240;
 
 impl Lines {
     pub fn new(x: Axis, y: Axis, series: Vec<Series>) -> Self {
@@ -49,14 +49,15 @@ impl Lines {
     fn draw_series(&self, series: &Series, x: &Scale, y: &Scale) -> View {
         let dots =
             series.dots.iter().filter(|dot| self.x.can_show(dot.x) && self.y.can_show(dot.y));
-        let dots: Vec<&Dot> = dots.collect();
+        let total: usize = self.series.iter().map(|series| series.dots.len()).sum();
+        let mut dots: Vec<&Dot> = dots.rev().step_by(total.div_ceil(MOST_DOTS).max(1)).collect();
+        dots.reverse();
         let at = |dot: &Dot, value| (x.at(dot.x), y.at(value));
         let range = |dot: &Dot| dot.range.unwrap_or((dot.y, dot.y));
         let lower = dots.iter().map(|dot| at(dot, range(dot).0));
         let upper = dots.iter().rev().map(|dot| at(dot, range(dot).1));
         let spread = svg::line("spread", lower.chain(upper));
-        let stride = (dots.len() * self.series.len()).div_ceil(MOST_MARKERS).max(1);
-        let markers = dots.iter().step_by(stride).map(|dot| {
+        let markers = dots.iter().map(|dot| {
             let outline = svg::marker(series.index, at(dot, dot.y));
             let marker = svg::shape("dot", outline, None, Some(self.tip(series, dot)));
             match &dot.href {

@@ -14,7 +14,7 @@ pub use self::axis::{Axis, Unit};
 pub use self::bars::{Bar, Bars};
 pub use self::heat::HeatMap;
 pub use self::histogram::Histogram;
-pub use self::lines::{Dot, Lines, Series};
+pub use self::lines::{Dot, Lines, MOST_DOTS, Series};
 pub use self::svg::{MOST_SERIES, swatch};
 pub use self::topology::{Topology, Wire};
 use crate::ui::{View, element, render, views};

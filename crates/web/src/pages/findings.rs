@@ -10,47 +10,62 @@ use crate::ui::{
 };
 use crate::{paths, show};
 
-const MOST_SHOWN: usize = 30;
-const MOST_EVIDENCE: usize = 12;
+const MOST_SHOWN: usize = 50;
+/// Of more findings, each is one line until it is opened.
+const MOST_UNFOLDED: usize = 3;
+const MOST_EVIDENCE: usize = 8;
 
-fn finding(finding: &Finding, open: bool, source: Option<View>) -> View {
+fn brief(text: &str) -> String {
+    show::shortened(text, 400)
+}
+
+fn labelled(label: &str, text: &str) -> Option<View> {
+    (!text.is_empty()).then(|| p("", views![muted(label), brief(text)]))
+}
+
+/// `count` is the number of findings in the list.
+fn finding(finding: &Finding, count: usize, source: Option<View>) -> View {
     let tone = if finding.kind == FindingKind::Undetermined { Tone::Warning } else { Tone::Bad };
-    let brief = |text: &str| show::shortened(text, 600);
     let about = views![
         badge(tone, finding.kind.as_str()),
         finding.host.as_deref().map(host_link),
         (!finding.hosts.is_empty()).then(|| span("", show::hosts(&finding.hosts))),
         source,
     ];
-    let labelled = |label: &str, text: &str| {
-        (!text.is_empty()).then(|| p("", views![muted(label), brief(text)]))
-    };
+    let advice = views![
+        div("meta", about),
+        labelled("Likely cause: ", finding.cause.as_deref().unwrap_or_default()),
+        labelled("Next step: ", &finding.next_step),
+    ];
     let evidence = views![
         labelled("Part: ", &finding.identity.to_string()),
         list("", finding.evidence.iter().take(MOST_EVIDENCE).map(|line| brief(line).view())),
     ];
-    let parts = views![
-        p("", strong("", brief(&finding.summary))),
-        div("meta", about),
-        labelled("Likely cause: ", finding.cause.as_deref().unwrap_or_default()),
-        labelled("Next step: ", &finding.next_step),
-        disclosure("Evidence", open, evidence),
-    ];
-    div("finding", parts)
+    let summary = brief(&finding.summary);
+    if count > MOST_UNFOLDED {
+        return disclosure(summary, false, div("finding", views![advice, evidence]));
+    }
+    div(
+        "finding",
+        views![p("", strong("", summary)), advice, disclosure("Evidence", false, evidence)],
+    )
 }
 
 /// The findings of one run.
 pub fn of_run(findings: &[Finding]) -> View {
-    let shown = findings.iter().take(MOST_SHOWN).map(|one| finding(one, findings.len() <= 2, None));
+    let shown = findings.iter().take(MOST_SHOWN).map(|one| finding(one, findings.len(), None));
     let more = left_out(findings.len(), MOST_SHOWN, "fabricbench diagnose RUN lists them all.");
-    views![each(shown), more]
+    views![div("findings", each(shown)), more]
 }
 
 /// Findings from several runs, each with a link to its own.
-pub fn noted(findings: &[&Noted], most: usize) -> View {
+pub fn noted(findings: &[Noted], most: usize) -> View {
     let shown = findings.iter().take(most).map(|noted| {
         let source = link(paths::run(&noted.run), format!("run of {}", show::time(noted.at)));
-        finding(&noted.finding, false, Some(source))
+        finding(&noted.finding, findings.len(), Some(source))
     });
-    views![each(shown), left_out(findings.len(), most, "The fleet page marks each host.")]
+    views![
+        div("findings", each(shown)),
+        left_out(findings.len(), most, "The fleet page marks each host.")
+    ]
 }

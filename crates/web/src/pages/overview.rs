@@ -50,8 +50,7 @@ pub async fn page(visit: &Visit) -> Reply {
         (!active.is_empty()).then(|| running(&active)),
         div("tiles", each(clusters.iter().map(Cluster::tile))),
         left_out(names.len(), MOST_CLUSTERS, "The fleet page lists every cluster."),
-        (!open.is_empty())
-            .then(|| card("Open findings", findings::noted(&Vec::from_iter(&open), 6))),
+        (!open.is_empty()).then(|| card("Open findings", findings::noted(&open, 12))),
         runs::recent("Recent regressions", &regressed, Some("/runs?standing=regressed".to_owned())),
         runs::recent("Recent runs", &latest, Some("/runs".to_owned())),
         demo_hint(&members),

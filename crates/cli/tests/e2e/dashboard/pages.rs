@@ -136,6 +136,20 @@ fn a_thousand_hosts_show_their_outlier_on_a_small_page() {
 }
 
 #[test]
+fn a_long_sweep_of_many_benchmarks_stays_under_a_megabyte() {
+    let controller = Controller::start();
+    let mut run = document(&[], 50.0);
+    let point = |number: u32| {
+        let case = json!({ "size_bytes": 4096 * (1 + number / 160), "variant": number / 20 % 8 });
+        let benchmark = format!("copy-{}", number % 20);
+        json!({ "benchmark": benchmark, "case": case, "outcome": "ok", "time_us": 9.5, "bandwidth_gbs": 1.5 })
+    };
+    run["measurements"] = (0..20 * 8 * 30).map(point).collect();
+    let shown = page(&controller, &format!("/runs/{}", import(&controller, &run)));
+    assert!(shown.contains("copy-19") && shown.len() < 1_000_000, "{} bytes", shown.len());
+}
+
+#[test]
 fn history_marks_a_shift_and_says_what_changed() {
     let controller = Controller::start();
     for day in 10..20 {

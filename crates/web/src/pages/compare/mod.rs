@@ -190,7 +190,7 @@ fn conclusion(comparison: &Comparison, all: &[Compared]) -> View {
             _ if ratios().next().is_none() => {
                 format!("{label} has no case in common with {reference}.")
             }
-            (0, 0) => format!("{label} is level with {reference} in all of {cases}."),
+            (0, 0) => format!("{label} shows no real difference from {reference} in {cases}."),
             (_, 0) => format!("{label} is slower than {reference} in {slower} of {cases}."),
             (0, _) => format!("{label} is faster than {reference} in {faster} of {cases}."),
             _ => format!(

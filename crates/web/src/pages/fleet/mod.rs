@@ -23,7 +23,7 @@ use crate::visit::{Reply, Visit};
 use crate::{paths, show};
 
 /// The most rows on the page, which the clusters shown share.
-const MOST_ROWS: usize = 100;
+const MOST_ROWS: usize = 60;
 const MOST_CLUSTERS: usize = 100;
 
 struct Row<'a> {
@@ -201,8 +201,8 @@ fn cells_of(row: &Row, used: &[usize]) -> Vec<View> {
     let (member, host) = (row.member, &row.member.host);
     let state = views![
         state_badge(member),
-        row.has_finding.then(|| badge(Tone::Bad, "finding")),
         row.is_lost().then(|| muted(format!(" {}", show::ago(member.seen_at)))),
+        row.has_finding.then(|| badge(Tone::Bad, "finding")),
     ];
     let mut cells = cells![host_link(&host.name), state];
     cells.extend(used.iter().map(|at| match (row.odd[*at], row.traits[*at].as_str()) {

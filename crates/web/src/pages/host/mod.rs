@@ -60,8 +60,7 @@ async fn render(visit: &Visit, refused: Option<Form>) -> Result<Page> {
     let content = views![
         title(visit, member),
         conclusion(member, &open, &curves),
-        (!open.is_empty())
-            .then(|| card("Open findings", findings::noted(&Vec::from_iter(&open), 10))),
+        (!open.is_empty()).then(|| card("Open findings", findings::noted(&open, 20))),
         topology,
         (!curves.is_empty()).then(|| card("Latest results", latest(name, &curves))),
         member.map(|member| hardware::cards(&member.host.inventory)),

@@ -2,10 +2,11 @@
 
 use fabricbench_analysis::curve::{CurveSummary, summarise};
 use fabricbench_analysis::stats::Spread;
-use fabricbench_model::{Bandwidth, Fields, Micros};
+use fabricbench_model::{Bandwidth, Bytes, Fields, Micros};
 
 use super::detail::Focus;
-use crate::chart::{Axis, Bar, Bars, Dot, Lines, MOST_SERIES, Series, Unit, range};
+use super::pairs::MOST_HOSTS;
+use crate::chart::{Axis, Bar, Bars, Dot, Lines, MOST_DOTS, MOST_SERIES, Series, Unit, range};
 use crate::digest::{Curve, Digest, Figure, Point};
 use crate::show;
 use crate::ui::table::{cells, figure, left_out, prose, table, word};
@@ -71,6 +72,14 @@ impl<'a> Section<'a> {
         window.filter(|(_, curve)| curve.name.figure == self.focus.curve.name.figure)
     }
 
+    /// About how many dots, cells and bars its charts hold.
+    pub fn marks(&self) -> usize {
+        const HISTOGRAMS_AND_TABLES: usize = 120;
+        let points: usize = self.charted().map(|(_, curve)| curve.points.len()).sum();
+        let cells = self.focus.point.readings.len().min(MOST_HOSTS * MOST_HOSTS);
+        2 * points.min(MOST_DOTS) + cells + HISTOGRAMS_AND_TABLES
+    }
+
     pub fn charts(&self) -> View {
         let figure = self.focus.curve.name.figure;
         let id = |chart: &str| format!("{}-{chart}", self.benchmark());
@@ -80,7 +89,12 @@ impl<'a> Section<'a> {
             return nothing();
         }
         if self.charted().all(|(_, curve)| curve.points.len() == 1) {
-            let bars = self.visit.figure(&id("bars"), figure.title(), &self.bars(figure));
+            let at = self.shared_size().map(|size| format!(", at {size}")).unwrap_or_default();
+            let bars = self.visit.figure(
+                &id("bars"),
+                &format!("{}{at}", figure.title()),
+                &self.bars(figure),
+            );
             return div("charts", bars);
         }
         let rates = (figure != Figure::Time).then(|| {
@@ -113,14 +127,25 @@ impl<'a> Section<'a> {
         rates.into_iter().map(|rate| (rate, format!("rated {}", Bandwidth(rate)))).collect()
     }
 
+    fn shared_size(&self) -> Option<Bytes> {
+        let size = self.focus.curve.largest().size;
+        size.filter(|_| self.charted().all(|(_, curve)| curve.largest().size == size))
+    }
+
     fn bars(&self, figure: Figure) -> Bars {
         let bars = self.charted().map(|(index, curve)| {
             let (point, label) = (curve.largest(), &self.labels[index]);
-            let name = point.size.map_or(label.clone(), |size| format!("{label}, {size}"));
+            let size = point.size.filter(|_| self.shared_size().is_none());
+            let name = size.map_or(label.clone(), |size| format!("{label}, {size}"));
             let spread = point.spread();
             Bar { name, index, value: spread.median, range: range(spread), ceiling: point.ceiling }
         });
         Bars { unit: figure.unit(), bars: bars.collect() }
+    }
+
+    /// Whether some curve has a bandwidth at several sizes.
+    fn has_shapes(&self) -> bool {
+        self.curves.iter().any(|curve| curve.points.len() > 1 && curve.name.figure != Figure::Time)
     }
 
     pub fn table(&self, most: usize) -> View {
@@ -129,16 +154,17 @@ impl<'a> Section<'a> {
             Figure::Bandwidth => "Peak",
             Figure::Time => "Latency",
         };
-        let columns = [
+        let mut columns = vec![
             prose("Case"),
             figure(peak),
             figure("At"),
             figure("Range there").minor(),
             figure("Of rated"),
-            figure("Start-up latency"),
-            figure("Half of peak at"),
-            word(""),
         ];
+        if self.has_shapes() {
+            columns.extend([figure("Start-up latency"), figure("Half of peak at")]);
+        }
+        columns.push(word(""));
         let rows = self.curves.iter().zip(&self.labels).take(most);
         let rows = rows.map(|(curve, label)| self.row(curve, label));
         let remedy = "The benchmark's own tab lists up to 300, and the CSV holds all.";
@@ -153,7 +179,7 @@ impl<'a> Section<'a> {
         let in_focus = std::ptr::eq(curve, self.focus.curve) && self.curves.len() > 1;
         let address = self.address(curve, curve.largest(), None);
         let dash = |text: Option<String>| text.map_or_else(|| muted("–"), Content::view);
-        cells![
+        let mut cells = cells![
             anchor("", address, in_focus, show::shortened(label, 200).view()),
             unit.show(spread.median),
             dash(peak.size.map(|size| size.to_string())),
@@ -163,14 +189,17 @@ impl<'a> Section<'a> {
                 unit.brief(high)
             ))),
             dash(peak.ceiling.map(|rated| format!("{:.0}%", 100.0 * spread.median / rated))),
-            dash(summary.and_then(|summary| summary.startup_us).map(|time| time.to_string())),
-            dash(
-                summary
-                    .and_then(|summary| summary.half_peak_size_bytes)
-                    .map(|size| size.to_string())
-            ),
-            flag_badges(&curve.flags),
-        ]
+        ];
+        if self.has_shapes() {
+            let (startup, half) =
+                summary.map(|one| (one.startup_us, one.half_peak_size_bytes)).unwrap_or_default();
+            cells.extend([
+                dash(startup.map(|time| time.to_string())),
+                dash(half.map(|size| size.to_string())),
+            ]);
+        }
+        cells.push(flag_badges(&curve.flags));
+        cells
     }
 }
 

@@ -29,8 +29,9 @@ use crate::ui::{
 use crate::visit::{Reply, Visit};
 use crate::{backend::Result, paths, show};
 
-/// So many benchmarks get their charts on one page, and the rest a table and a link.
-const MOST_CHARTED: usize = 5;
+/// Benchmarks get their charts until so many marks are drawn, which keeps the page well under a
+/// megabyte. The rest get a table and a link.
+const MOST_MARKS: usize = 2_400;
 const MOST_BENCHMARKS: usize = 40;
 
 pub async fn page(visit: &Visit) -> Reply {
@@ -111,11 +112,12 @@ async fn results(visit: &Visit, run: &RunSummary, digest: &Digest) -> Result<Vie
         grouped(&digest.curves, |curve| curve.name.benchmark.as_str());
     let chosen = visit.params.get("benchmark").filter(|name| all.iter().any(|one| one.0 == *name));
     let shown = all.iter().filter(|(name, _)| chosen.is_none_or(|chosen| chosen == *name));
-    let mut cards = Vec::new();
-    for (place, (benchmark, curves)) in shown.take(MOST_BENCHMARKS).enumerate() {
+    let (mut cards, mut marks) = (Vec::new(), 0);
+    for (benchmark, curves) in shown.take(MOST_BENCHMARKS) {
         let focus = Focus::choose(visit, curves);
         let section = curves::Section::new(visit, digest, curves, focus);
-        let content = if place < MOST_CHARTED {
+        let content = if marks < MOST_MARKS {
+            marks += section.marks();
             let measurement = visit.backend.measurement(&run.info.id, focus.reading.index).await?;
             let rows = if chosen.is_some() { 300 } else { 16 };
             views![section.charts(), section.table(rows), section.detail(measurement.as_ref())]

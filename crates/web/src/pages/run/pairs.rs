@@ -7,7 +7,7 @@ use crate::chart::HeatMap;
 use crate::digest::{Digest, Figure, Reading};
 
 /// Of a larger fleet, a map shows the hosts with the slowest results.
-const MOST_HOSTS: usize = 24;
+pub const MOST_HOSTS: usize = 24;
 const MOST_GPUS: u32 = 32;
 
 /// Those that suit the case, each with an id and a title.
