@@ -92,7 +92,9 @@ impl<'a> Level<'a> {
             .filter_map(|(hosts, own)| Some((hosts, median(own.iter().filter_map(score))?)))
             .collect();
         let margin = margin.hypot(RUN_NOISE * t_95(f64::INFINITY));
-        Some(Self { score: median(scores)?, margin, by_hosts })
+        // The median of the figures, not of their scores, so that a ratio is that of what is shown.
+        let figure = median(readings.iter().filter_map(|reading| metric.of(reading.one)))?;
+        Some(Self { score: metric.score(figure), margin, by_hosts })
     }
 
     fn over(&self, reference: &Self) -> Ratio {

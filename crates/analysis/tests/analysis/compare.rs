@@ -161,3 +161,10 @@ fn a_cluster_is_its_latest_results_and_one_slow_host_shows() {
     assert!(!cell.ratio.unwrap().is_real());
     assert_eq!(cell.worst_host.as_ref().unwrap().hosts, "n7");
 }
+
+#[test]
+fn a_ratio_is_that_of_the_medians_shown() {
+    let two = run(1, vec![copy("a", 0, GIB, 10.0), copy("b", 0, GIB, 40.0)]);
+    let one = run(1, vec![copy("c", 0, GIB, 50.0)]);
+    assert_eq!(ratios(&pair(&two, &one, &Matching::default())), ["2.00"]);
+}
