@@ -19,12 +19,12 @@ FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --no-proxy-server "
     "--disable-background-networking --disable-component-update --disable-sync"
 )
-# Notes when each count of finished cases is first painted.
+# Notes when each count of finished cases is first painted. A run that has ended has no bar.
 WATCH = """
 window.seen = [];
 new MutationObserver(() => {
-  const count = document.querySelector(".lead").textContent.match(/\\d+/);
-  if (count) requestAnimationFrame(() => window.seen.push([Number(count[0]), Date.now() / 1000]));
+  const count = document.querySelector("progress")?.value ?? Number.MAX_SAFE_INTEGER;
+  requestAnimationFrame(() => window.seen.push([count, Date.now() / 1000]));
 }).observe(document.querySelector("main"), { childList: true });
 """
 

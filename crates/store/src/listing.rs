@@ -189,8 +189,9 @@ pub(crate) fn newest_runs(filter: &RunFilter, before: Option<(i64, i64)>) -> Sql
         None => (Sql::new(SELECT_RUNS).and("FROM runs r WHERE TRUE"), "r.at", "r.seq"),
     };
     for facet in facets.iter().skip(1) {
-        let also = "AND EXISTS (SELECT 1 FROM run_facets g
-                    WHERE g.facet = ? AND g.at = r.at AND g.run = r.seq)";
+        // Postgres would turn EXISTS into a join, and sort every match.
+        let also = "AND (SELECT 1 FROM run_facets g
+                    WHERE g.facet = ? AND g.at = r.at AND g.run = r.seq) IS NOT NULL";
         sql = sql.and_bind(also, facet.text());
     }
     sql.and_some("AND r.state = ?", filter.state.map(|state| state.as_str()))
