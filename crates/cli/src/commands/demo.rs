@@ -22,15 +22,12 @@ const NIGHTLY: &str = r#"
     benchmark = "host-to-device"
     sizes = ["16KiB", "256KiB", "4MiB", "256MiB"]
     [[steps]]
-    benchmark = "device-to-host"
-    [[steps]]
-    benchmark = "peer-copy"
-    [[steps]]
     benchmark = "send-recv"
     groups = ["all-pairs"]
     devices = [0]
     sizes = ["4KiB", "16KiB", "64KiB", "256KiB", "1MiB", "4MiB", "16MiB", "64MiB", "256MiB"]
 "#;
+const WEEKLY: &str = r#"benchmarks = ["device-to-host", "peer-copy"]"#;
 
 struct Site {
     name: &'static str,
@@ -73,14 +70,19 @@ pub async fn seed(service: &Service) -> anyhow::Result<()> {
         return Ok(());
     }
     let caller = Caller { name: "demo".to_owned(), role: Role::Runner };
-    let (spec, now) = (toml::from_str(NIGHTLY)?, Timestamp::from(SystemTime::now()));
-    for nights_ago in (0..NIGHTS).rev() {
-        for (seed, site) in (0..).zip(&SITES) {
-            let mut run = site.night(&spec, nights_ago, u64::from(nights_ago * 8 + seed))?;
-            let start = Timestamp(now.0 - i64::from(nights_ago * 24 + seed + 1) * 3_600_000);
+    let now = Timestamp::from(SystemTime::now());
+    let nightly = (0..NIGHTS).map(|nights_ago| (nights_ago * 24 + 1, "nightly", NIGHTLY));
+    let weekly = (0..NIGHTS).step_by(7).map(|nights_ago| (nights_ago * 24 + 5, "weekly", WEEKLY));
+    let mut sweeps: Vec<_> = nightly.chain(weekly).collect();
+    sweeps.sort();
+    for (hours_ago, sweep, spec) in sweeps.into_iter().rev() {
+        for (place, site) in SITES.iter().enumerate().rev() {
+            let hours_ago = hours_ago + place as u32;
+            let mut run = site.night(&toml::from_str(spec)?, hours_ago / 24, hours_ago.into())?;
+            let start = Timestamp(now.0 - i64::from(hours_ago) * 3_600_000);
             run.info.started_at = Some(start);
             run.info.finished_at = Some(start + Duration::from_secs(240));
-            let (name, cluster) = (format!("{} nightly", site.name), site.name.to_owned());
+            let (name, cluster) = (format!("{} {sweep}", site.name), site.name.to_owned());
             let tags = Tags { name: Some(name), cluster: Some(cluster), ..Tags::default() };
             service.import(&caller, move || Ok(run), tags, None).await?;
         }
@@ -101,14 +103,14 @@ pub fn agents(base: &Config, data: &Path) -> anyhow::Result<Vec<Config>> {
         let mut config = base.clone();
         config.setup.simulate = Some(description.display().to_string());
         (config.name, config.cluster) = (Some(name), Some(site.name.to_owned()));
-        (config.labels, config.data) = (rack(host), Some(folder));
+        (config.labels, config.data) = (labels(host), Some(folder));
         Ok(config)
     };
     hosts.map(agent).collect()
 }
 
-fn rack(host: usize) -> Labels {
-    [("rack".to_owned(), format!("r{}", host / 4 + 1))].into()
+fn labels(host: usize) -> Labels {
+    [("queue".to_owned(), if host < 6 { "train" } else { "debug" }.to_owned())].into()
 }
 
 impl Site {
@@ -142,7 +144,7 @@ impl Site {
         let mut run = cluster.answer(spec)?;
         run.info.id = Default::default();
         for (position, host) in run.hosts.iter_mut().enumerate() {
-            (host.id, host.labels) = (None, rack(position));
+            (host.id, host.labels) = (None, labels(position));
             if let Some(inventory) = host.inventory.as_mut().filter(|_| is_upgraded) {
                 inventory.versions.insert(version::NCCL.to_owned(), "2.29.2".to_owned());
             }

@@ -103,3 +103,33 @@ fn options(descriptor: &Descriptor, cases: &[&Measurement], asked: &Options) -> 
         sampling: Default::default(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use fabricbench_diagnosis::simulation::{Cluster, Defect, Profile};
+
+    use super::*;
+
+    #[test]
+    fn only_the_failed_group_runs_again_on_its_own_rail() {
+        let mut cluster = Cluster::new(Profile::Nvlink8, 6, 1);
+        cluster.plant(2, Defect::DeadNic { rail: 3 });
+        let on_rail = |gpu| Step {
+            benchmark: "all-reduce".into(),
+            options: Options {
+                devices: vec![gpu],
+                groups: vec![Grouping::Pairs],
+                ..Options::default()
+            },
+        };
+        let run = cluster
+            .answer(&Spec { steps: vec![on_rail(2), on_rail(3)], ..Spec::default() })
+            .unwrap();
+        let failed =
+            Vec::from_iter(run.measurements.iter().filter(|one| one.outcome == Outcome::Failed));
+        let again = failures(&run, &cluster.hosts()[0].catalog).unwrap();
+        let again = cluster.answer(&again).unwrap().measurements;
+        assert_eq!((failed.len(), again.len()), (1, 1));
+        assert_eq!((&again[0].case, &again[0].placement), (&failed[0].case, &failed[0].placement));
+    }
+}

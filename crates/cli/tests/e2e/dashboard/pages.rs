@@ -244,6 +244,20 @@ fn an_administrator_enrols_pauses_and_retires_a_host() {
 }
 
 #[test]
+fn a_new_token_is_shown_once_and_can_be_revoked() {
+    let controller = Controller::start();
+    assert_eq!(controller.request("POST", "/access", "name=ci&role=runner&days=soon").0, 400);
+    let shown = post(&controller, "/access", "name=ci&role=runner&days=30");
+    let secret = shown.split_once("<pre>").unwrap().1.split_once("</pre>").unwrap().0;
+    assert!(!page(&controller, "/access").contains(secret));
+    let list_runs =
+        || controller.command("runs").env("FABRICBENCH_TOKEN", secret).output().unwrap().status;
+    assert!(list_runs().success());
+    post(&controller, "/access/revoke", "id=ci");
+    assert!(!list_runs().success());
+}
+
+#[test]
 fn the_demo_is_simulated_and_shows_its_planted_faults() {
     let controller = Controller::start_with("up --demo");
     assert!(page_with(&controller, "/", "GPU 5 on atlas03").contains("simulated"));
