@@ -10,11 +10,14 @@ use utoipa::ToSchema;
 use crate::matching::{ENVIRONMENT, SYSTEM_ENVIRONMENT};
 
 /// Observations that differ from run to run with nothing having changed.
-const INCIDENTAL: [&str; 4] = [
+const INCIDENTAL: [&str; 7] = [
     observed::ITERATIONS,
     observed::WARMUP,
     observed::REQUESTED_SIZE_BYTES,
     observed::WORST_INTERVAL_US,
+    observed::KERNEL_US,
+    observed::KERNEL_SHARE,
+    observed::COPY_US,
 ];
 const MOST_VALUES_SHOWN: usize = 4;
 

@@ -60,17 +60,20 @@ pub const ROOT: &str = "root";
 pub const IN_PLACE: &str = "in_place";
 pub const CUDA_GRAPH: &str = "cuda_graph";
 pub const REGISTERED: &str = "registered";
+/// The floats in one row of a graph. The size follows from it.
+pub const WIDTH: &str = "width";
 
 impl Fields {
     pub fn size(&self) -> Option<Bytes> {
         self.count(SIZE_BYTES).map(Bytes)
     }
 
-    /// The case less its size: what the points of one curve share.
+    /// The case less its size, and the width that sets a graph's: what the points of one curve share.
     #[must_use]
     pub fn curve(&self) -> Self {
         let mut curve = self.clone();
         curve.remove(SIZE_BYTES);
+        curve.remove(WIDTH);
         curve
     }
 }

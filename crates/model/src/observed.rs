@@ -48,6 +48,12 @@ pub const NVSHMEM_VERSION: &str = "nvshmem_version";
 pub const WORST_INTERVAL_US: &str = "worst_interval_us";
 /// Of sustained traffic: how many batches took many times the median.
 pub const STALLS: &str = "stalls";
+/// Of a graph: the time of the kernels that move rows.
+pub const KERNEL_US: &str = "kernel_us";
+/// That time over the whole operation's.
+pub const KERNEL_SHARE: &str = "kernel_share";
+/// Of a graph: the time of a plain copy of as many bytes inside the GPU.
+pub const COPY_US: &str = "copy_us";
 
 word_enum! {
     /// How time was taken. Figures from different methods are not judged against each other.

@@ -41,6 +41,11 @@ pub fn pytorch() -> Option<PathBuf> {
     variable("FABRICBENCH_TEST_PYTORCH", "a Python environment with PyTorch").map(PathBuf::from)
 }
 
+/// An environment that holds NVSHMEM, NVRTC and CUDA's headers.
+pub fn nvshmem() -> Option<PathBuf> {
+    variable("FABRICBENCH_TEST_NVSHMEM", "an environment with NVSHMEM and NVRTC").map(PathBuf::from)
+}
+
 /// A program on `PATH`.
 pub fn program(name: &str) -> Option<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();

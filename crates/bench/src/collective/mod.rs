@@ -13,7 +13,7 @@ pub mod nccl;
 mod operation;
 mod presets;
 mod probe;
-mod report;
+pub mod report;
 pub mod team;
 #[cfg(test)]
 mod tests;
@@ -24,6 +24,7 @@ use fabricbench_model::case::LIBRARY;
 use fabricbench_model::{Bandwidth, Descriptor, Measurement, PlannedCase};
 
 use self::backend::Backend;
+pub use self::backend::{RankReport, fatal};
 use self::kinds::Kind;
 use self::operation::Operation;
 pub use self::presets::presets;

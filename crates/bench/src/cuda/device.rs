@@ -124,6 +124,32 @@ impl Device {
         self.attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
     }
 
+    /// The compiler's option for this GPU, such as `-arch=sm_90`.
+    pub fn architecture_option(self) -> Result<String> {
+        let major =
+            self.attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+        let minor =
+            self.attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+        Ok(format!("-arch=sm_{major}{minor}"))
+    }
+
+    /// The newest CUDA that the driver supports, such as 12040.
+    pub fn driver_version(self) -> Result<u32> {
+        let mut version = 0;
+        // SAFETY: the driver is loaded, since there is a device, and writes one integer.
+        unsafe { call!(cuDriverGetVersion(&mut version)) }?;
+        Ok(version as u32)
+    }
+
+    /// Whether this GPU's atomics work on the memory of `peer`, which must be another GPU.
+    pub fn has_native_atomics(self, peer: Self) -> Result<bool> {
+        let attribute = sys::CUdevice_P2PAttribute::CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED;
+        let mut has = 0;
+        // SAFETY: the driver writes one integer.
+        unsafe { call!(cuDeviceGetP2PAttribute(&mut has, attribute, self.0, peer.0)) }?;
+        Ok(has != 0)
+    }
+
     /// Whether this GPU can map the memory of `peer`. A GPU is not its own peer.
     pub fn can_access(self, peer: Self) -> Result<bool> {
         let mut can = 0;

@@ -4,6 +4,7 @@
 mod context;
 mod device;
 mod graph;
+mod link;
 mod memory;
 mod module;
 mod stream;
@@ -13,6 +14,7 @@ pub use cudarc::driver::sys;
 pub use self::context::Context;
 pub use self::device::Device;
 pub use self::graph::Graph;
+pub use self::link::link;
 pub use self::memory::{DeviceMemory, PinnedMemory, Registration, too_little_memory};
 pub use self::module::{Function, Launch, Module};
 pub use self::stream::{Event, Stream};

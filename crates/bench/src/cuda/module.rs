@@ -39,6 +39,10 @@ impl Module {
         Ok(Self(Rc::new(Owned { context: context.clone(), raw })))
     }
 
+    pub fn raw(&self) -> sys::CUmodule {
+        self.0.raw
+    }
+
     /// Getting a function also loads it, which must not wait until a gate is closed.
     pub fn function(&self, name: &CStr) -> Result<Function> {
         self.0.context.bind()?;

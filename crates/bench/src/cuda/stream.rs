@@ -4,7 +4,7 @@ use std::ptr;
 
 use fabricbench_model::{Bytes, Micros};
 
-use super::{Context, call, sys};
+use super::{Context, call, check, sys};
 use crate::error::Result;
 
 pub struct Stream {
@@ -33,6 +33,15 @@ impl Stream {
         unsafe { call!(cuStreamSynchronize(self.bound()?)) }
     }
 
+    /// Whether all of its work is done.
+    pub fn is_idle(&self) -> Result<bool> {
+        // SAFETY: the stream is alive.
+        match unsafe { sys::cuStreamQuery(self.bound()?) } {
+            sys::CUresult::CUDA_ERROR_NOT_READY => Ok(false),
+            status => check("cuStreamQuery", status).map(|()| true),
+        }
+    }
+
     /// The event must be of the same context.
     pub fn record(&self, event: &Event) -> Result<()> {
         // SAFETY: both are alive.
@@ -50,6 +59,18 @@ impl Stream {
     pub unsafe fn copy(&self, to: u64, from: u64, size: Bytes) -> Result<()> {
         // SAFETY: the caller vouches for the ranges.
         unsafe { call!(cuMemcpyAsync(to, from, size.0 as usize, self.bound()?)) }
+    }
+
+    /// Repeats a word of 32 bits.
+    ///
+    /// # Safety
+    /// The range must be whole words of device memory, valid until the stream has filled them.
+    pub unsafe fn fill(&self, to: u64, size: Bytes, word: u32) -> Result<()> {
+        match size.0 as usize / size_of::<u32>() {
+            0 => Ok(()),
+            // SAFETY: the caller vouches for the range.
+            words => unsafe { call!(cuMemsetD32Async(to, word, words, self.bound()?)) },
+        }
     }
 
     /// Copies between two contexts: directly if peer access is enabled, else through the host.

@@ -1,13 +1,148 @@
-//! The graph benchmarks.
+//! Graph gather and scatter, on NVSHMEM or NCCL.
+//!
+//! The graph, each rank's share of the exchange and the right answer are computed without a GPU. A
+//! [`Carrier`] turns them into the steps of one operation, which a probe runs beneath the harness.
 
-use fabricbench_model::Preset;
+mod cache;
+mod carrier;
+mod data;
+mod descriptor;
+mod exchange;
+mod kernel_time;
+mod nccl;
+mod nvrtc;
+mod nvshmem;
+mod probe;
+mod request;
+mod shape;
+mod station;
+mod steps;
+#[cfg(test)]
+mod tests;
 
+use std::cell::RefCell;
+
+use fabricbench_model::case::SIZE_BYTES;
+use fabricbench_model::{Bandwidth, Descriptor, Measurement, PlannedCase, Sampling, word_enum};
+
+use self::carrier::Carrier;
+pub use self::descriptor::presets;
+use self::exchange::Layout;
+use self::probe::Run;
+use self::request::{Library, Request};
+use self::station::Station;
+use self::steps::{Job, Step};
 use crate::benchmark::Benchmark;
+use crate::collective::report;
+use crate::error::{Error, Result};
+use crate::harness;
+use crate::session::Session;
 
-pub fn benchmarks() -> Vec<Box<dyn Benchmark>> {
-    Vec::new()
+word_enum! {
+    pub enum Operation {
+        Gather = "graph-gather",
+        Scatter = "graph-scatter",
+    }
 }
 
-pub fn presets() -> Vec<Preset> {
-    Vec::new()
+impl Operation {
+    /// Turns something of an edge and of the row that it names into that of the data's source and
+    /// of its destination, or back.
+    fn orient<T>(self, edge: T, row: T) -> (T, T) {
+        match self {
+            Self::Gather => (row, edge),
+            Self::Scatter => (edge, row),
+        }
+    }
+}
+
+pub fn benchmarks() -> Vec<Box<dyn Benchmark>> {
+    Operation::ALL.iter().map(|one| Box::new(*one) as Box<dyn Benchmark>).collect()
+}
+
+/// A task's GPU and library, or why it has none. Every rank holds the same kind of answer.
+struct Started(RefCell<Result<(Station, Box<dyn Carrier>)>>);
+
+impl Benchmark for Operation {
+    fn descriptor(&self) -> Descriptor {
+        descriptor::of(*self)
+    }
+
+    fn measure(
+        &self,
+        session: &Session,
+        case: &PlannedCase,
+        result: &mut Measurement,
+    ) -> Result<()> {
+        let request = Request::settle(*self, &session.task, &mut result.case)?;
+        let layout = Layout::new(&request.graph, request.width, false);
+        result.case.set(SIZE_BYTES, layout.bytes(request.graph.most_outgoing));
+        let start = match request.library {
+            Library::Nvshmem => nvshmem::start,
+            Library::Nccl => nccl::start,
+        };
+        let started = session.kept(|| Ok(Started(RefCell::new(start(session)))))?;
+        let mut started = started.0.borrow_mut();
+        let (station, carrier) = started.as_mut().map_err(|error| error.clone())?;
+        measure_on(session, station, carrier.as_mut(), &request, case.sampling, result)
+    }
+}
+
+fn measure_on(
+    session: &Session,
+    station: &Station,
+    carrier: &mut dyn Carrier,
+    request: &Request,
+    sampling: Sampling,
+    result: &mut Measurement,
+) -> Result<()> {
+    let team = &station.team;
+    team.agree(session, station.watch.ensure_alone())?;
+    let layout = Layout::new(&request.graph, request.width, carrier.stages(request));
+    let bases = carrier.reserve(session, station, layout.size)?;
+    let job = Job::new(session, station, request, layout, bases);
+    let steps = carrier.steps(&job);
+    team.agree(session, steps.as_ref().map(drop).map_err(Error::clone))?;
+    let steps = steps?;
+    let outcome = measure_steps(&job, carrier, &steps, sampling, result);
+    if let Err(Error::Library(_) | Error::Waiting(_)) = outcome {
+        // Freeing their memory would wait for a kernel that waits for a lost rank.
+        std::mem::forget(steps);
+    }
+    outcome
+}
+
+fn measure_steps(
+    job: &Job,
+    carrier: &dyn Carrier,
+    steps: &[Step],
+    sampling: Sampling,
+    result: &mut Measurement,
+) -> Result<()> {
+    let Job { session, station, request, layout, .. } = job;
+    result.parts = report::parts(session);
+    let errors = station.watch.counters();
+    let mut run = Run::connect(job, carrier, steps)?;
+    let outcome = harness::measure(session, &mut run, one_by_one(sampling), result);
+    if let Ok(()) | Err(Error::WrongData(_)) = outcome {
+        let seen = station.report(carrier.observe(request), &errors);
+        report::gather(&station.team, seen, result)?;
+    }
+    outcome?;
+
+    kernel_time::measure(job, carrier, steps, result)?;
+    result.set_bandwidth_from_size();
+    let edges = |rank| (0..request.graph.ranks).map(|to| request.graph.count(rank, to)).sum();
+    for (part, rank) in result.parts.iter_mut().zip(0..) {
+        let moved = Some(layout.bytes(edges(rank))).filter(|size| size.0 > 0);
+        part.bandwidth_gbs =
+            moved.zip(part.time_us).and_then(|(size, time)| Bandwidth::of(size, time));
+    }
+    Ok(())
+}
+
+/// Every operation is timed alone, so a number of iterations is a number of samples.
+fn one_by_one(asked: Sampling) -> Sampling {
+    let samples = asked.iterations.filter(|count| *count > 1).or(asked.samples);
+    Sampling { iterations: Some(1), samples, ..asked }
 }

@@ -1,5 +1,6 @@
 //! Host memory, CPUs and NUMA nodes. Only Linux can bind to them; elsewhere binding does nothing.
 
+pub mod library;
 pub mod limits;
 mod mapping;
 pub mod numa;

@@ -18,6 +18,7 @@ pub fn of_one(one: &Measurement, detail: Detail) -> Vec<String> {
         Some(_) => edges(one, detail),
         None => Vec::from_iter(late_rank(one)),
     };
+    lines.extend(kernel_share(one));
     lines.extend(worst_interval(one).map(|time| format!("worst interval {time}")));
     lines.extend(trouble(one));
     lines
@@ -54,6 +55,12 @@ fn late_rank(one: &Measurement) -> Option<String> {
     let (part, longest) = timed().max_by(|a, b| a.1.0.total_cmp(&b.1.0))?;
     let uneven = timed().any(|(_, time)| longest.0 > LATE * time.0);
     uneven.then(|| format!("{} took {longest}", part.name))
+}
+
+fn kernel_share(one: &Measurement) -> Option<String> {
+    let time = Micros(one.observed.number(observed::KERNEL_US)?);
+    let share = one.observed.number(observed::KERNEL_SHARE)?;
+    Some(format!("kernels {time} ({:.0}%)", 100.0 * share))
 }
 
 fn worst_interval(one: &Measurement) -> Option<Micros> {

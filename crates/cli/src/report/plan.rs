@@ -1,5 +1,6 @@
 //! What a run would do.
 
+use fabricbench_model::case::WIDTH;
 use fabricbench_model::command_line::size_list;
 use fabricbench_model::text::counted;
 use fabricbench_model::{Bytes, Measurement, Plan, PlannedCase};
@@ -27,7 +28,8 @@ pub fn render_plan(plan: &Plan, detail: Detail) -> String {
             count => counted(count, "place"),
         };
         let case = describe(&first.case.curve());
-        table.row([&first.benchmark, &case, &size_list(&sizes), &places, &super::flags(&curve)]);
+        let sizes = widths(&curve).unwrap_or_else(|| size_list(&sizes));
+        table.row([&first.benchmark, &case, &sizes, &places, &super::flags(&curve)]);
     }
     let headline = format!(
         "Would measure {} on {} in about {}",
@@ -39,4 +41,11 @@ pub fn render_plan(plan: &Plan, detail: Detail) -> String {
     let table = if table.is_empty() { String::new() } else { table.to_string() };
     let blocks = [headline, table, problems::notes(&plan.caveats)];
     join(blocks.into_iter().chain(problems::unmeasured(&settled, detail)))
+}
+
+/// A graph's sizes are not known before it is built.
+fn widths(curve: &[&Measurement]) -> Option<String> {
+    let widths = grouped(curve.iter().filter_map(|one| one.case.count(WIDTH)), |width| width);
+    let widths = Vec::from_iter(widths.iter().map(|same| same[0].to_string()));
+    (!widths.is_empty()).then(|| format!("{WIDTH} {}", widths.join(",")))
 }

@@ -58,7 +58,7 @@ fn devices(one: &Measurement) -> Vec<u32> {
     own
 }
 
-/// `cases` differ only in their size and their hosts.
+/// `cases` differ only in their size, a graph's width, and their hosts.
 fn options(descriptor: &Descriptor, cases: &[&Measurement], asked: &Options) -> Options {
     let first = cases[0];
     let size = |one: &&Measurement| {
@@ -73,7 +73,10 @@ fn options(descriptor: &Descriptor, cases: &[&Measurement], asked: &Options) -> 
                 .get(&parameter.name)
                 .filter(|_| parameter.applies_to(&first.case))?
                 .clone(),
-            false => vec![first.case.get(&parameter.name)?.clone()],
+            false => {
+                let values = cases.iter().map(|one| one.case.get(&parameter.name).cloned());
+                Vec::from_iter(values.collect::<Option<BTreeSet<_>>>()?)
+            }
         };
         Some((parameter.name.clone(), values))
     });

@@ -7,6 +7,7 @@ use fabricbench_model::collective::{DataType, ReduceOp};
 
 use crate::cuda::sys::CUstream;
 use crate::error::{Error, Result};
+use crate::system::library;
 
 pub type Comm = *mut c_void;
 pub type Status = c_int;
@@ -25,30 +26,31 @@ const TIMEOUT: Status = 8;
 macro_rules! functions {
     (
         required { $($name:ident($($argument:ty),*) -> $result:ty;)+ }
-        optional { $($optional:ident($($optional_argument:ty),*) -> $optional_result:ty;)+ }
+        optional { $($optional:ident($($optional_argument:ty),*) -> $optional_result:ty;)* }
     ) => {
-        #[allow(non_snake_case, reason = "the names are NCCL's")]
+        #[allow(non_snake_case, reason = "the names are the library's")]
         pub struct Api {
             $(pub $name: unsafe extern "C" fn($($argument),*) -> $result,)+
             $(pub $optional:
-                Option<unsafe extern "C" fn($($optional_argument),*) -> $optional_result>,)+
+                Option<unsafe extern "C" fn($($optional_argument),*) -> $optional_result>,)*
         }
 
         impl Api {
             /// # Safety
-            /// The library must be NCCL 2.
+            /// The library must be the one whose functions these are.
             unsafe fn find(library: &'static libloading::Library) -> Result<Self, libloading::Error> {
-                // SAFETY: each symbol has the type that `nccl.h` gives it, and is never unloaded.
+                // SAFETY: each symbol has the type that its header gives it, and is never unloaded.
                 unsafe {
                     Ok(Self {
                         $($name: *library.get(stringify!($name))?,)+
-                        $($optional: library.get(stringify!($optional)).ok().map(|found| *found),)+
+                        $($optional: library.get(stringify!($optional)).ok().map(|found| *found),)*
                     })
                 }
             }
         }
     };
 }
+pub(crate) use functions;
 
 functions! {
     required {
@@ -81,16 +83,10 @@ functions! {
 }
 
 impl Api {
-    /// The library stays loaded for the life of the process, since its threads do.
     pub fn load(path: &Path) -> Result<&'static Self> {
-        // SAFETY: the file is the `libnccl.so.2` of the system or of an environment that the
-        // agent's operator declared.
-        let api = unsafe {
-            libloading::Library::new(path).and_then(|file| Self::find(Box::leak(Box::new(file))))
-        };
-        api.map(|api| &*Box::leak(Box::new(api))).map_err(|error| {
-            let cause =
-                std::error::Error::source(&error).map_or(error.to_string(), |why| why.to_string());
+        // SAFETY: the file is NCCL 2, by its name.
+        let api = library::open(path, |file| unsafe { Self::find(file) });
+        api.map(|api| &*Box::leak(Box::new(api))).map_err(|cause| {
             Error::Skipped(format!("NCCL cannot be loaded ({cause}): install version 2.7 or later"))
         })
     }

@@ -38,13 +38,17 @@ impl Library {
     }
 }
 
-/// With no environment, the system's own Python counts too: PyTorch's wheels bring NCCL along.
-fn find(environment: Option<&Path>) -> Result<PathBuf> {
+/// With no environment, the system's own Python counts too: PyTorch's wheels bring libraries.
+pub fn locate(file_names: &[&str], environment: Option<&Path>) -> Option<PathBuf> {
     let of_system_python = || {
         let python = libraries::python(None).filter(|_| environment.is_none())?;
-        libraries::find(FILE_NAMES, Some(python.parent()?.parent()?))
+        libraries::find(file_names, Some(python.parent()?.parent()?))
     };
-    libraries::find(FILE_NAMES, environment).or_else(of_system_python).ok_or_else(|| {
+    libraries::find(file_names, environment).or_else(of_system_python)
+}
+
+fn find(environment: Option<&Path>) -> Result<PathBuf> {
+    locate(FILE_NAMES, environment).ok_or_else(|| {
         let place = if environment.is_some() { "in the environment" } else { "on the system" };
         Error::Skipped(format!(
             "libnccl.so.2 was not found {place}: install NCCL, or name an environment that has it \

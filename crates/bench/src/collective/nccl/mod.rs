@@ -15,10 +15,11 @@ use std::time::{Duration, Instant};
 
 use fabricbench_model::{Bytes, Micros};
 
+pub(crate) use self::api::functions;
 use self::buffer::Buffer;
 pub use self::call::Call;
 pub use self::communicator::{Communicator, Elements};
-pub use self::library::Library;
+pub use self::library::{Library, locate};
 use super::backend::{Backend, Burst, RankReport, Span, fatal};
 use super::kinds;
 use super::operation::Operation;

@@ -1,23 +1,24 @@
 //! The copy benchmarks' driver, on CUDA.
 
 mod buffer;
+mod gate;
 mod inventory;
 mod kernels;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use fabricbench_model::{Bytes, GpuRef, Micros};
 
 use self::buffer::{Buffer, Located};
+pub use self::gate::Gate;
 pub use self::inventory::inventory;
-use self::kernels::Kernels;
+pub use self::kernels::Kernels;
 use super::{BufferId, Ctx, EventId, Home, Op, Residence, Route, Span, StreamId};
 use crate::cuda::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE;
-use crate::cuda::{Context, Device, Event, PinnedMemory, Stream};
+use crate::cuda::{Context, Device, Event, Stream};
 use crate::error::{Error, Result};
 use crate::pattern::{Mismatch, Pattern};
 use crate::system::numa;
@@ -32,16 +33,6 @@ pub struct Driver {
     gpus: Vec<Kernels>,
     node: Option<u32>,
     epoch: Instant,
-}
-
-/// Two words of pinned memory: the host sets the first to open, a kernel the second on a time-out.
-struct Gate(PinnedMemory);
-
-impl Gate {
-    fn words(&self) -> &[AtomicU32; 2] {
-        // SAFETY: the memory is page-aligned and large enough, and only accessed as whole words.
-        unsafe { &*self.0.pointer.cast() }
-    }
 }
 
 impl Driver {
@@ -92,7 +83,7 @@ impl super::Driver for Driver {
         let context =
             if gpu.context == 0 { Context::primary(device) } else { Context::extra(device) }?;
         if self.gate.is_none() {
-            self.gate = Some(Gate(PinnedMemory::new(&context, Bytes(8))?));
+            self.gate = Some(Gate::new(&context)?);
         }
         self.gpus.push(Kernels::load(context)?);
         Ok(Ctx(self.gpus.len() - 1))
@@ -189,10 +180,9 @@ impl super::Driver for Driver {
         // SAFETY: every span lies in its buffer, and no buffer is freed while work is queued.
         unsafe {
             match op {
-                Op::Gate => self.gate.iter().try_for_each(|gate| {
-                    gate.words().iter().for_each(|word| word.store(0, Ordering::SeqCst));
-                    kernels.gate(stream, gate.0.pointer as u64)
-                }),
+                Op::Gate => {
+                    self.gate.iter().try_for_each(|gate| kernels.gate(stream, gate.close()))
+                }
                 Op::Record(event) => stream.record(&self.events[event.0]),
                 Op::Wait(event) => stream.wait(&self.events[event.0]),
                 Op::Copy(route) => self.copy(stream, route),
@@ -210,11 +200,7 @@ impl super::Driver for Driver {
     }
 
     fn open_gate(&mut self) -> bool {
-        self.gate.as_ref().is_some_and(|gate| {
-            let [open, timed_out] = gate.words();
-            open.store(1, Ordering::SeqCst);
-            timed_out.load(Ordering::SeqCst) == 0
-        })
+        self.gate.as_ref().is_some_and(Gate::open)
     }
 
     fn synchronize(&mut self, stream: StreamId) -> Result<()> {

@@ -1,0 +1,114 @@
+//! One rank's GPU, with what every case needs on it.
+
+use std::rc::Rc;
+
+use fabricbench_model::{GpuRef, Micros, Task};
+
+use super::nvrtc::Nvrtc;
+use crate::collective::team::Team;
+use crate::collective::{RankReport, fatal};
+use crate::cuda::{Context, Device, Event, Module, Stream};
+use crate::error::{Result, required};
+use crate::gpu::real::{Gate, Kernels};
+use crate::harness::Batch;
+use crate::session::Session;
+use crate::system::numa;
+use crate::watch::{Counters, Watch};
+
+pub const ROW_KERNELS: &str = include_str!("../../kernels/graph/rows.cu");
+
+pub struct Station {
+    pub team: Rc<Team>,
+    pub watch: Watch,
+    pub context: Context,
+    pub stream: Stream,
+    pub nvrtc: Nvrtc,
+    /// Of `kernels/graph/rows.cu`.
+    pub rows: Module,
+    /// For the gate and the plain copy.
+    pub copies: Kernels,
+    pub gate: Gate,
+    start: Event,
+    end: Event,
+    numa_node: Option<u32>,
+}
+
+impl Station {
+    /// Opens the rank's GPU once `load`, which finds it, has given every rank its library.
+    pub fn open<L>(
+        session: &Session,
+        load: impl FnOnce(&GpuRef) -> Result<(Device, L)>,
+    ) -> Result<(Self, L)> {
+        let gpu = required("GPU", session.me().gpus.first())?;
+        let loaded = load(gpu).and_then(|(device, library)| {
+            let nvrtc = Nvrtc::find(session.environment()?, device.driver_version()?)?;
+            Ok((device, library, nvrtc, Watch::claim(session, gpu)?))
+        });
+        let (device, library, nvrtc, watch) = session.agree(loaded)?;
+        let station = Self::on(session, device, Team::of(session)?, nvrtc, watch);
+        Ok((session.agree(station)?, library))
+    }
+
+    fn on(
+        session: &Session,
+        device: Device,
+        team: Rc<Team>,
+        nvrtc: Nvrtc,
+        watch: Watch,
+    ) -> Result<Self> {
+        let numa_node = numa::node_of_device(&device.pci_address()?);
+        let numa_node = numa_node.filter(|_| numa::bind_to_node(numa_node));
+        let context = Context::primary(device)?;
+        let options = [device.architecture_option()?];
+        let image = nvrtc.cached(session, &[ROW_KERNELS, &options[0]], || {
+            nvrtc.compile(ROW_KERNELS, &options)
+        })?;
+        Ok(Self {
+            stream: Stream::new(&context)?,
+            rows: Module::load(&context, &image)?,
+            copies: Kernels::load(context.clone())?,
+            gate: Gate::new(&context)?,
+            start: Event::new(&context)?,
+            end: Event::new(&context)?,
+            team,
+            watch,
+            context,
+            nvrtc,
+            numa_node,
+        })
+    }
+
+    /// The time that the GPU takes for what `queue` puts on the stream. `wait` must see it done.
+    pub fn time(
+        &self,
+        queue: impl FnOnce() -> Result<()>,
+        wait: impl FnOnce() -> Result<()>,
+    ) -> Result<Micros> {
+        self.stream.record(&self.start)?;
+        queue().map_err(fatal)?;
+        self.stream.record(&self.end)?;
+        wait()?;
+        self.end.since(&self.start)
+    }
+
+    /// A barrier that gives every rank the slowest one's time, and rank 0 the time of each.
+    pub fn slowest(&self, session: &Session, own: Result<Micros>) -> Result<Batch> {
+        let parts = self.team.agree(session, own)?;
+        let time = self.team.broadcast(parts.iter().map(|time| time.0).fold(0.0, f64::max))?;
+        Ok(Batch { time: Micros(time), parts })
+    }
+
+    /// Adds what is seen of the GPU to what the library saw.
+    pub fn report(&self, mut report: RankReport, errors_before: &Counters) -> RankReport {
+        report.observed.set_known("cpu_numa_node", self.numa_node);
+        self.watch.observe_under_load(&mut report.observed);
+        self.watch.observe_errors(errors_before, &mut report.observed);
+        RankReport { disturbed: self.watch.is_disturbed(), ..report }
+    }
+}
+
+/// The ranks that use the same GPU as `rank`, itself included.
+pub fn sharers(task: &Task, rank: u32) -> impl Iterator<Item = u32> {
+    let uuid = |rank: u32| task.ranks[rank as usize].gpus.first().map(|gpu| &gpu.uuid);
+    (0..task.ranks.len() as u32).filter(move |other| uuid(*other) == uuid(rank))
+}
