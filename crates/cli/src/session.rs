@@ -8,7 +8,7 @@ use fabricbench_agent::Agent;
 use fabricbench_api::Client;
 use fabricbench_controller::Controller;
 use fabricbench_model::fleet::HostStatus;
-use fabricbench_model::{Host, Run, RunId, Spec, Tags};
+use fabricbench_model::{Host, Plan, Run, RunId, Spec, Tags};
 use tokio::sync::Mutex;
 
 use crate::arguments::SetupArgs;
@@ -99,6 +99,11 @@ impl<'a> Session<'a> {
     /// The hosts that a run could take now.
     pub async fn hosts(&self) -> anyhow::Result<Vec<Host>> {
         online_hosts(self.client()).await
+    }
+
+    /// What launching the spec now would do.
+    pub async fn plan(&self, spec: &Spec) -> anyhow::Result<Plan> {
+        Ok(fabricbench_plan::plan(&self.adapted(spec)?, &self.hosts().await?)?)
     }
 
     /// Launches a run and waits for it, showing progress. Ctrl-C cancels it, and it is returned

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use fabricbench_formats::{ImportOptions, import_paths};
-use fabricbench_model::Run;
+use fabricbench_model::{Run, RunId};
+use sha2::{Digest, Sha256};
 
 use crate::connection::Connection;
 use crate::failure::bad_input;
@@ -18,10 +19,9 @@ pub async fn load(name: &str, connection: &Connection) -> anyhow::Result<Run> {
         }
         return Ok(run);
     }
-    let could_be_id = !name.is_empty() && !name.contains(['/', '.']);
     match connection.client()? {
-        Some(client) if could_be_id => Ok(client.run(&name.into()).await?),
-        None if could_be_id => Err(bad_input(format!(
+        Some(client) if is_id(name) => Ok(client.run(&name.into()).await?),
+        None if is_id(name) => Err(bad_input(format!(
             "there is no file `{name}`: if it is a run's id, give --controller URL"
         ))),
         _ => Err(bad_input(format!(
@@ -38,8 +38,23 @@ pub async fn load_all(names: &[String], connection: &Connection) -> anyhow::Resu
     Ok(runs)
 }
 
+pub fn is_id(name: &str) -> bool {
+    !name.is_empty() && !name.contains(['/', '.']) && !is_file(name)
+}
+
 pub fn is_file(name: &str) -> bool {
     name == "-" || Path::new(name).exists()
+}
+
+/// Gives a run that has no id one that follows from its results, so that a log that is read twice
+/// is known for the same run.
+pub fn identify(run: &mut Run) -> anyhow::Result<()> {
+    if run.info.id.as_str().is_empty() {
+        let mut hash = Sha256::new();
+        serde_json::to_writer(&mut hash, &run.measurements)?;
+        run.info.id = RunId(format!("{:.12x}", hash.finalize()));
+    }
+    Ok(())
 }
 
 /// Reads files, folders and standard input as one run.

@@ -1,8 +1,10 @@
 //! What to measure: a spec from a file, from options, or from both. Options replace the file's.
 
+use std::fs::File;
 use std::path::PathBuf;
 
 use clap::value_parser;
+use fabricbench_formats::edge_list::EdgeList;
 use fabricbench_model::{Grouping, HostSelector, Options, Spec};
 
 use super::HostArgs;
@@ -11,6 +13,9 @@ use super::parameters::ParameterArgs;
 use super::parse::{self, Sizes};
 use super::sampling::SamplingArgs;
 use crate::files;
+
+/// The name that an uploaded edge list has in the spec.
+const EDGE_TABLE: &str = "edges";
 
 #[derive(clap::Args)]
 pub struct SpecArgs {
@@ -25,6 +30,9 @@ pub struct SpecArgs {
     /// GPU indices on each host; a repeat, as in 0,0, shares that GPU [default: all]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     devices: Vec<u32>,
+    /// A graph's edges, as CSV or .npy: on each row a rank, a target rank and a target row
+    #[arg(long, value_name = "FILE")]
+    edge_list: Option<PathBuf>,
     /// Start from a saved spec, in TOML
     #[arg(long, value_name = "FILE")]
     spec: Option<PathBuf>,
@@ -58,13 +66,21 @@ pub struct SpecArgs {
 }
 
 impl SpecArgs {
-    pub fn spec(&self) -> anyhow::Result<Spec> {
+    pub fn edge_list(&self) -> anyhow::Result<Option<EdgeList>> {
+        let Some(path) = &self.edge_list else { return Ok(None) };
+        let file = File::open(path).map_err(|error| files::unreadable(path, error))?;
+        Ok(Some(EdgeList::read(&path.display().to_string(), file)?))
+    }
+
+    /// `edges` is what [`Self::edge_list`] read.
+    pub fn spec(&self, edges: Option<&EdgeList>) -> anyhow::Result<Spec> {
         let saved = self.spec.as_deref().map(|path| files::read_toml(path, "a spec"));
         let mut spec: Spec = saved.transpose()?.unwrap_or_default();
         if !self.benchmarks.is_empty() {
             spec.benchmarks.clone_from(&self.benchmarks);
             spec.steps.clear();
         }
+        spec.tables.extend(edges.map(|edges| (EDGE_TABLE.to_owned(), edges.clone().into_table())));
         Ok(Spec {
             hosts: narrowed(spec.hosts, self.hosts.selector()),
             options: self.options()?.or(&spec.options),
@@ -77,7 +93,10 @@ impl SpecArgs {
     }
 
     fn options(&self) -> anyhow::Result<Options> {
-        let implied = self.habits.parameters();
+        let mut implied = self.habits.parameters();
+        if self.edge_list.is_some() {
+            implied.extend([("graph", "file".to_owned()), ("edge_list", EDGE_TABLE.to_owned())]);
+        }
         let sizes = self.sizes.iter().flat_map(|sizes| sizes.0.iter().copied());
         Ok(Options {
             sizes: sizes.chain(self.habits.sizes()?).collect(),

@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
+use fabricbench_api::Client;
 use fabricbench_formats::ImportOptions;
 use fabricbench_model::collective::Collective;
-use fabricbench_model::{Bytes, RunId, Tags, Timestamp, Verdict};
+use fabricbench_model::{Bytes, Run, Tags, Timestamp, Verdict};
 
 use crate::arguments::TagArgs;
 use crate::connection::Connection;
@@ -55,14 +56,18 @@ pub async fn execute(args: Args) -> anyhow::Result<Verdict> {
     // Read here, so that the secrets which some tools write into their output stay here.
     let mut run = source::read(args.files, options).await?;
     run.info.tags = overlay(args.tags.tags(args.cluster), run.info.tags);
+    source::identify(&mut run)?;
     if let Some(client) = client {
-        run = client.post_run(&run).await?;
-        terminal::note(&format!("Stored as {}/runs/{}", client.url(), run.info.id));
-    } else if run.info.id.as_str().is_empty() {
-        run.info.id = RunId(uuid::Uuid::new_v4().simple().to_string());
+        run = store(&client, &run).await?;
     }
     args.output.deliver_fresh(&run)?;
     Ok(Verdict::Pass)
+}
+
+pub async fn store(client: &Client, run: &Run) -> anyhow::Result<Run> {
+    let stored = client.post_run(run).await?;
+    terminal::note(&format!("Stored as {}/runs/{}", client.url(), stored.info.id));
+    Ok(stored)
 }
 
 fn overlay(given: Tags, own: Tags) -> Tags {

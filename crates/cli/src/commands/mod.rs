@@ -4,6 +4,7 @@ mod accept;
 mod agent;
 mod audit;
 mod backup;
+mod baselines;
 mod compare;
 mod completions;
 mod demo;
@@ -53,6 +54,8 @@ pub enum Command {
     Agent(agent::Args),
     /// List, follow, cancel and delete a controller's runs
     Runs(runs::Args),
+    /// Choose what the gate holds runs against
+    Baselines(baselines::Args),
     /// List, pause, move and retire a controller's hosts
     Hosts(hosts::Args),
     /// List, make and revoke tokens
@@ -84,6 +87,7 @@ impl Command {
             Self::Serve(args) => serve::execute(args).await,
             Self::Agent(args) => agent::execute(args).await,
             Self::Runs(args) => runs::execute(args).await,
+            Self::Baselines(args) => baselines::execute(args).await,
             Self::Hosts(args) => hosts::execute(args).await,
             Self::Tokens(args) => tokens::execute(args).await,
             Self::Audit(args) => audit::execute(args).await,

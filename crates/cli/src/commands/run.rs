@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-use fabricbench_model::{Plan, Spec, Verdict};
+use fabricbench_formats::ImportError;
+use fabricbench_formats::edge_list::EdgeList;
+use fabricbench_model::{Plan, Spec, Verdict, case};
 use serde_json::json;
 
 use crate::arguments::{SpecArgs, TagArgs};
@@ -39,7 +41,8 @@ pub struct Args {
 }
 
 pub async fn execute(args: Args) -> anyhow::Result<Verdict> {
-    let mut spec = args.spec.spec()?;
+    let edges = args.spec.edge_list()?;
+    let mut spec = args.spec.spec(edges.as_ref())?;
     args.target.complete(&mut spec)?;
     args.output.check()?;
     if args.detach && !args.target.is_remote() {
@@ -51,16 +54,23 @@ pub async fn execute(args: Args) -> anyhow::Result<Verdict> {
         files::write(path, toml::to_string(&spec)?)?;
     }
     let session = Session::open(&args.target).await?;
-    let verdict = carry_out(&args, &spec, &session).await;
+    let verdict = carry_out(&args, &spec, edges.as_ref(), &session).await;
     session.close().await;
     verdict
 }
 
-async fn carry_out(args: &Args, spec: &Spec, session: &Session<'_>) -> anyhow::Result<Verdict> {
+async fn carry_out(
+    args: &Args,
+    spec: &Spec,
+    edges: Option<&EdgeList>,
+    session: &Session<'_>,
+) -> anyhow::Result<Verdict> {
     let tags = args.tags.tags(spec.hosts.cluster.clone());
+    if let Some(edges) = edges {
+        check_edges(edges, &session.plan(spec).await?)?;
+    }
     if args.dry_run {
-        let plan = fabricbench_plan::plan(&session.adapted(spec)?, &session.hosts().await?)?;
-        return show_plan(&plan, &args.output).map(|()| Verdict::Pass);
+        return show_plan(&session.plan(spec).await?, &args.output).map(|()| Verdict::Pass);
     }
     if args.detach {
         let id = session.launch(spec, &tags).await?;
@@ -68,6 +78,14 @@ async fn carry_out(args: &Args, spec: &Spec, session: &Session<'_>) -> anyhow::R
         return Ok(Verdict::Pass);
     }
     args.output.conclude(&session.measure(spec, &tags).await?)
+}
+
+/// Only here are an edge's line and the number of ranks both known.
+fn check_edges(edges: &EdgeList, plan: &Plan) -> Result<(), ImportError> {
+    let cases =
+        || plan.tasks.iter().filter(|task| !task.tables.is_empty()).flat_map(|task| &task.cases);
+    let least = |key| cases().filter_map(|one| u32::try_from(one.case.count(key)?).ok()).min();
+    edges.check(least(case::RANKS), least("rows"))
 }
 
 fn show_plan(plan: &Plan, output: &OutputArgs) -> anyhow::Result<()> {
@@ -97,7 +115,7 @@ mod tests {
     fn parse<'a>(words: impl IntoIterator<Item = &'a str>) -> (Spec, Tags) {
         let cli = Cli::try_parse_from(["fabricbench"].into_iter().chain(words)).unwrap();
         let Command::Run(args) = cli.command else { panic!("not a run") };
-        let mut spec = args.spec.spec().unwrap();
+        let mut spec = args.spec.spec(None).unwrap();
         args.target.setup.choose_by_name(&mut spec.options).unwrap();
         let tags = args.tags.tags(spec.hosts.cluster.clone());
         (spec, tags)

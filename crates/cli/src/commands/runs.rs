@@ -126,7 +126,7 @@ async fn list(client: &Client, filter: Filter) -> anyhow::Result<()> {
     terminal::answer(filter.json, &runs, &table(&runs).to_string())
 }
 
-fn table(runs: &[RunSummary]) -> Table {
+pub fn table(runs: &[RunSummary]) -> Table {
     let mut table = Table::new(&[
         "Id",
         "Started",

@@ -2,10 +2,10 @@
 
 use std::net::TcpListener;
 
-use fabricbench_model::{Outcome, RunState};
+use fabricbench_model::{Micros, Outcome, RunState};
 
 use crate::common::{Controller, Finish, SMALL_COPY, fabricbench, folder, wait_for};
-use crate::files::{document, save};
+use crate::files::{document, history, save};
 
 const ENDLESS: &str = "run host-copy --sizes 8KiB --threads 1 --duration 10m --detach";
 
@@ -94,6 +94,48 @@ fn a_token_does_what_its_role_allows_until_it_is_revoked() {
     controller.command("tokens revoke reader").finish().exits(0);
     as_reader("runs list").finish().exits(2).warns("token");
     assert!(!controller.process.stderr().contains(&secret));
+}
+
+#[test]
+fn the_gate_uses_stored_history_until_a_run_is_pinned_or_accepted() {
+    let (controller, folder) = (Controller::start(), folder());
+    for run in history() {
+        controller.command("import").arg(save(folder.path(), &run)).finish().exits(0);
+    }
+    let gate = |id: &str, gbs| {
+        controller.command("gate --json").arg(save(folder.path(), &document(id, gbs))).finish()
+    };
+    assert_eq!(gate("same", 10.0).exits(0).json()["baseline_kind"], "history");
+    for _again in 0..4 {
+        gate("slow", 8.0).exits(1);
+    }
+    let runs = controller.command("runs list --json").finish().exits(0).json();
+    assert_eq!(runs.as_array().unwrap().len(), history().count() + 2);
+    controller.command("gate slow --baseline day1 --noise 1%").finish().exits(1);
+
+    controller.command("baselines pin slow").finish().exits(0);
+    controller.command("baselines list").finish().exits(0).prints("slow");
+    assert_eq!(gate("next", 8.01).exits(0).json()["baseline_kind"], "pinned");
+    controller.command("baselines unpin slow").finish().exits(0);
+    controller.command("baselines accept slow").finish().exits(0).prints("accepted");
+    gate("after", 7.99).exits(0);
+}
+
+#[test]
+fn a_loss_that_does_not_repeat_is_cleared() {
+    let (up, folder) = (Controller::start_with("up --simulate pcie4"), folder());
+    let measure =
+        || up.command("run device-copy --sizes 1MiB --devices 0 --json").finish().exits(0).run();
+    let mut dip =
+        [measure(), measure(), measure(), measure(), measure()].into_iter().last().unwrap();
+    let one = &mut dip.measurements[0];
+    one.set_samples(one.samples_us.iter().map(|time| Micros(time.0 * 1.5)).collect());
+    one.set_bandwidth_from_size();
+    dip.info.id = "dip".into();
+    let path = save(folder.path(), &dip);
+    up.command("gate").arg(&path).finish().exits(1);
+    let report = up.command("gate --confirm --json").arg(&path).finish().exits(0).json();
+    assert_eq!(report["cases"][0]["status"], "cleared");
 }
 
 #[test]

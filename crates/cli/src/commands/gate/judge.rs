@@ -4,9 +4,12 @@ use std::path::Path;
 
 use fabricbench_analysis::Matching;
 use fabricbench_analysis::gate::{self, Baseline, GateOptions, GateReport, Standing};
-use fabricbench_model::Run;
+use fabricbench_api::{Client, ErrorCode, GateRequest};
+use fabricbench_formats::ImportOptions;
+use fabricbench_model::{Run, RunId};
 
 use super::Args;
+use crate::commands::import::store;
 use crate::{files, source};
 
 pub struct Judge {
@@ -19,18 +22,30 @@ pub struct Judge {
 enum Against {
     Named(Vec<Run>),
     Folder(Vec<Run>),
+    /// The controller judges, keeps the verdict and tells its webhook. With no ids, it chooses the
+    /// baseline too.
+    Stored(Client, Vec<RunId>),
 }
 
 impl Judge {
     pub async fn load(args: &Args, options: GateOptions) -> anyhow::Result<Self> {
         let connection = &args.target.connection;
         let name = args.candidate.as_deref().unwrap_or_default();
-        let candidate = source::load(name, connection).await?;
-        let against = match &args.history {
-            Some(folder) => {
-                Against::Folder(source::load_all(&others_in(folder, name)?, connection).await?)
-            }
-            None => Against::Named(source::load_all(&args.baseline, connection).await?),
+        let all_stored = args.baseline.iter().map(String::as_str).chain([name]).all(source::is_id);
+        let is_for_controller = args.history.is_none() && (args.baseline.is_empty() || all_stored);
+        let (candidate, against) = if is_for_controller && connection.url().is_some() {
+            let client = connection.required_client()?;
+            let candidate = match source::is_file(name) {
+                true => stored_once(&client, name).await?,
+                false => source::load(name, connection).await?,
+            };
+            (candidate, Against::Stored(client, args.baseline.iter().cloned().map(RunId).collect()))
+        } else if let Some(folder) = &args.history {
+            let past = source::load_all(&others_in(folder, name)?, connection).await?;
+            (source::load(name, connection).await?, Against::Folder(past))
+        } else {
+            let named = source::load_all(&args.baseline, connection).await?;
+            (source::load(name, connection).await?, Against::Named(named))
         };
         Ok(Self { candidate, against, options, matching: args.matching.matching() })
     }
@@ -41,10 +56,35 @@ impl Judge {
             Against::Folder(runs) => {
                 Baseline::history(&self.candidate, runs.iter().map(|run| (run, Standing::Clear)))
             }
+            Against::Stored(client, baselines) => {
+                let request = GateRequest {
+                    candidate: self.candidate.info.id.clone(),
+                    baselines: baselines.clone(),
+                    repeats: Vec::from_iter(repeat.map(|run| run.info.id.clone())),
+                    options: self.options.clone(),
+                    across: self.matching.across.clone(),
+                };
+                return Ok(client.gate(&request).await?);
+            }
         };
         let repeats = repeat.as_slice();
         Ok(gate::confirm(&self.candidate, repeats, &baseline, &self.options, &self.matching)?)
     }
+}
+
+/// The file as a stored run. Storing it again would make it its own history, and let it pass.
+async fn stored_once(client: &Client, name: &str) -> anyhow::Result<Run> {
+    let mut run = source::read(vec![name.into()], ImportOptions::default()).await?;
+    for _own_id_then_derived in 0..2 {
+        source::identify(&mut run)?;
+        match client.run(&run.info.id).await {
+            Ok(stored) if stored.measurements == run.measurements => return Ok(stored),
+            Ok(_) => run.info.id = RunId::default(),
+            Err(error) if error.code() == Some(ErrorCode::NotFound) => break,
+            Err(error) => return Err(error.into()),
+        }
+    }
+    store(client, &run).await
 }
 
 /// What a folder holds, by name, less hidden files and the candidate.

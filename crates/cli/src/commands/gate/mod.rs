@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use fabricbench_analysis::gate::{FloorFile, GateOptions, GateReport, ROUNDS, confirmation_spec};
 use fabricbench_analysis::render;
+use fabricbench_api::REPEAT_LABEL;
 use fabricbench_model::{Run, Tags, Verdict};
 
 use self::judge::Judge;
@@ -22,7 +23,8 @@ use crate::{files, terminal};
   fabricbench gate new.json --baseline old.json --noise 1%
   fabricbench gate --alternate nccl-2.27,nccl-2.28 --spec sweep.toml")]
 pub struct Args {
-    /// A run's id, or a file or folder that `import` reads
+    /// A run's id, or a file or folder that `import` reads. A file that is held against a
+    /// controller's history is stored there first
     #[arg(required_unless_present = "spec")]
     candidate: Option<String>,
     /// A run to hold it against [default: on a controller, the pinned run or recent history]
@@ -128,9 +130,11 @@ async fn measure_again(target: &Target, report: &GateReport, first: &Run) -> any
     let spec = confirmation_spec(report, first)
         .ok_or_else(|| bad_input("the candidate has no spec, so it cannot be measured again"))?;
     terminal::note("Measuring again what looks slower");
-    let name = Some(format!("Repeat of {}", first.info.id));
+    let mut tags =
+        Tags { name: Some(format!("Repeat of {}", first.info.id)), ..first.info.tags.clone() };
+    tags.labels.insert(REPEAT_LABEL.to_owned(), first.info.id.to_string());
     let session = Session::open(target).await?;
-    let repeat = session.measure(&spec, &Tags { name, ..first.info.tags.clone() }).await;
+    let repeat = session.measure(&spec, &tags).await;
     session.close().await;
     repeat
 }
