@@ -106,18 +106,18 @@ fn the_gate_uses_stored_history_until_a_run_is_pinned_or_accepted() {
         controller.command("gate --json").arg(save(folder.path(), &document(id, gbs))).finish()
     };
     assert_eq!(gate("same", 10.0).exits(0).json()["baseline_kind"], "history");
-    for _again in 0..4 {
-        gate("slow", 8.0).exits(1);
-    }
+    let report = gate("slow", 8.0).exits(1).json();
+    let slow = report["candidate"].as_str().unwrap();
+    assert_eq!(gate("slow", 8.0).exits(1).json()["candidate"], slow);
     let runs = controller.command("runs list --json").finish().exits(0).json();
     assert_eq!(runs.as_array().unwrap().len(), history().count() + 2);
-    controller.command("gate slow --baseline day1 --noise 1%").finish().exits(1);
+    controller.command("gate --baseline day1 --noise 1%").arg(slow).finish().exits(1);
 
-    controller.command("baselines pin slow").finish().exits(0);
-    controller.command("baselines list").finish().exits(0).prints("slow");
+    controller.command("baselines pin").arg(slow).finish().exits(0);
+    controller.command("baselines list").finish().exits(0).prints(slow);
     assert_eq!(gate("next", 8.01).exits(0).json()["baseline_kind"], "pinned");
-    controller.command("baselines unpin slow").finish().exits(0);
-    controller.command("baselines accept slow").finish().exits(0).prints("accepted");
+    controller.command("baselines unpin").arg(slow).finish().exits(0);
+    controller.command("baselines accept").arg(slow).finish().exits(0).prints("accepted");
     gate("after", 7.99).exits(0);
 }
 
@@ -126,8 +126,10 @@ fn a_loss_that_does_not_repeat_is_cleared() {
     let (up, folder) = (Controller::start_with("up --simulate pcie4"), folder());
     let measure =
         || up.command("run device-copy --sizes 1MiB --devices 0 --json").finish().exits(0).run();
-    let mut dip =
-        [measure(), measure(), measure(), measure(), measure()].into_iter().last().unwrap();
+    let mut dip = measure();
+    for _history in 0..4 {
+        dip = measure();
+    }
     let one = &mut dip.measurements[0];
     one.set_samples(one.samples_us.iter().map(|time| Micros(time.0 * 1.5)).collect());
     one.set_bandwidth_from_size();

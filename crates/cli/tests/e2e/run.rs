@@ -176,3 +176,25 @@ fn completions_know_commands_and_benchmarks() {
     fabricbench("completions bash").finish().exits(0).prints("--sizes").prints("host-copy");
     fabricbench("completions zsh").finish().exits(0).prints("#compdef fabricbench");
 }
+
+#[test]
+fn wrong_data_outranks_a_crash_and_a_crash_outranks_a_skip() {
+    let folder = folder();
+    let host = folder.path().join("host.toml");
+    let faults = "{ kind = 'crash', size = '1MiB' }, { kind = 'corrupt', from = 0, to = 1, offset = 5 }";
+    fs::write(&host, format!("base = 'pcie4'\nfaults = [{faults}]")).unwrap();
+    let run = |arguments: &str| fabricbench(arguments).arg("--simulate").arg(&host).finish();
+    run("run peer-copy --sizes 64KiB,1MiB --devices 0,1").exits(1).prints("WRONG DATA");
+    run("run peer-copy tcp-stream --sizes 1MiB --devices 2,3").exits(4).prints("SIMULATED");
+    run("run peer-copy tcp-stream --sizes 64KiB --devices 2,3").exits(3).prints("Skipped");
+    run("run peer-pattern --edges 0:1,9:0").exits(2).warns("GPU 9");
+}
+
+#[test]
+fn two_environments_are_measured_in_turns() {
+    let folder = folder();
+    let spec = folder.path().join("spec.toml");
+    fabricbench(SMALL_COPY).args(["--dry-run", "--save-spec"]).arg(&spec).finish().exits(0);
+    let mut gate = fabricbench("gate --alternate system,missing --rounds 2 --spec");
+    gate.arg(spec).finish().exits(2).warns("missing");
+}

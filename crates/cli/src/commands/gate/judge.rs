@@ -75,13 +75,13 @@ impl Judge {
 /// The file as a stored run. Storing it again would make it its own history, and let it pass.
 async fn stored_once(client: &Client, name: &str) -> anyhow::Result<Run> {
     let mut run = source::read(vec![name.into()], ImportOptions::default()).await?;
-    for _own_id_then_derived in 0..2 {
-        source::identify(&mut run)?;
-        match client.run(&run.info.id).await {
+    let own_id = std::mem::take(&mut run.info.id);
+    source::identify(&mut run)?;
+    for id in [&own_id, &run.info.id].into_iter().filter(|id| source::is_id(id.as_str())) {
+        match client.run(id).await {
             Ok(stored) if stored.measurements == run.measurements => return Ok(stored),
-            Ok(_) => run.info.id = RunId::default(),
-            Err(error) if error.code() == Some(ErrorCode::NotFound) => break,
-            Err(error) => return Err(error.into()),
+            Err(error) if error.code() != Some(ErrorCode::NotFound) => return Err(error.into()),
+            _ => {}
         }
     }
     store(client, &run).await
