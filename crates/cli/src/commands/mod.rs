@@ -18,6 +18,7 @@ mod list;
 mod run;
 mod runs;
 mod serve;
+mod sweeps;
 mod tokens;
 mod up;
 
@@ -54,6 +55,8 @@ pub enum Command {
     Agent(agent::Args),
     /// List, follow, cancel and delete a controller's runs
     Runs(runs::Args),
+    /// Save, schedule and launch named specs
+    Sweeps(sweeps::Args),
     /// Choose what the gate holds runs against
     Baselines(baselines::Args),
     /// List, pause, move and retire a controller's hosts
@@ -87,6 +90,7 @@ impl Command {
             Self::Serve(args) => serve::execute(args).await,
             Self::Agent(args) => agent::execute(args).await,
             Self::Runs(args) => runs::execute(args).await,
+            Self::Sweeps(args) => sweeps::execute(args).await,
             Self::Baselines(args) => baselines::execute(args).await,
             Self::Hosts(args) => hosts::execute(args).await,
             Self::Tokens(args) => tokens::execute(args).await,

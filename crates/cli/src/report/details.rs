@@ -19,6 +19,8 @@ pub fn of_one(one: &Measurement, detail: Detail) -> Vec<String> {
         None => Vec::from_iter(late_rank(one)),
     };
     lines.extend(kernel_share(one));
+    let round_trip = one.observed.number(observed::ROUND_TRIP_US);
+    lines.extend(round_trip.map(|time| format!("round trip {}", Micros(time))));
     lines.extend(worst_interval(one).map(|time| format!("worst interval {time}")));
     lines.extend(trouble(one));
     lines

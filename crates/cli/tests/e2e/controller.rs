@@ -73,6 +73,21 @@ fn a_detached_run_is_cancelled_followed_and_deleted() {
 }
 
 #[test]
+fn a_saved_sweep_is_launched_by_its_name() {
+    let (up, folder) = (Controller::start_with("up"), folder());
+    let spec = folder.path().join("spec.toml");
+    up.command(SMALL_COPY).args(["--dry-run", "--save-spec"]).arg(&spec).finish().exits(0);
+    let mut save = up.command("sweeps save weekly --label k=v --spec");
+    save.arg(&spec).args(["--schedule", "sun 02:30"]).finish().exits(0).prints("sun 02:30");
+    let id = up.command("sweeps launch weekly").finish().exits(0).stdout.trim().to_owned();
+    let run = up.command("runs wait --json").arg(&id).finish().exits(0).run();
+    assert_eq!((run.measurements.len(), &*run.info.tags.labels["k"]), (1, "v"));
+    up.command("sweeps list").finish().exits(0).prints(&id);
+    up.command("sweeps delete weekly").finish().exits(0);
+    up.command("sweeps launch weekly").finish().exits(2);
+}
+
+#[test]
 fn a_token_does_what_its_role_allows_until_it_is_revoked() {
     let (controller, folder) = (Controller::start(), folder());
     let path = save(folder.path(), &document("a", 10.0));

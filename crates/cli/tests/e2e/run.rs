@@ -181,7 +181,8 @@ fn completions_know_commands_and_benchmarks() {
 fn wrong_data_outranks_a_crash_and_a_crash_outranks_a_skip() {
     let folder = folder();
     let host = folder.path().join("host.toml");
-    let faults = "{ kind = 'crash', size = '1MiB' }, { kind = 'corrupt', from = 0, to = 1, offset = 5 }";
+    let faults =
+        "{ kind = 'crash', size = '1MiB' }, { kind = 'corrupt', from = 0, to = 1, offset = 5 }";
     fs::write(&host, format!("base = 'pcie4'\nfaults = [{faults}]")).unwrap();
     let run = |arguments: &str| fabricbench(arguments).arg("--simulate").arg(&host).finish();
     run("run peer-copy --sizes 64KiB,1MiB --devices 0,1").exits(1).prints("WRONG DATA");
@@ -191,10 +192,26 @@ fn wrong_data_outranks_a_crash_and_a_crash_outranks_a_skip() {
 }
 
 #[test]
-fn two_environments_are_measured_in_turns() {
+fn an_alternation_that_would_compare_nothing_is_refused() {
     let folder = folder();
     let spec = folder.path().join("spec.toml");
     fabricbench(SMALL_COPY).args(["--dry-run", "--save-spec"]).arg(&spec).finish().exits(0);
     let mut gate = fabricbench("gate --alternate system,missing --rounds 2 --spec");
     gate.arg(spec).finish().exits(2).warns("missing");
+}
+
+#[test]
+fn two_environments_are_measured_in_turns() {
+    let Some(pytorch) = fabricbench_testkit::pytorch() else { return };
+    let folder = folder();
+    let spec = folder.path().join("spec.toml");
+    let text = "benchmarks = ['all-reduce']\nsizes = [4096]\nranks_per_host = 2
+                parameters = { library = ['gloo'] }\nsampling = { samples = 3 }";
+    fs::write(&spec, text).unwrap();
+    let mut gate = fabricbench("gate --alternate old,new --rounds 2 --json --spec");
+    let environments = ["old", "new"].map(|name| format!("--env={name}={}", pytorch.display()));
+    let ended = gate.arg(spec).args(environments).finish().warns("Turn 3 of 4: new");
+    let report = ended.json();
+    assert_eq!(report["baseline_kind"], "alternated");
+    assert!(report["cases"][0]["ratio"].is_object(), "{ended}");
 }

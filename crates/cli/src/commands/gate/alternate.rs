@@ -2,6 +2,7 @@
 
 use fabricbench_analysis::gate::{GateOptions, GateReport, alternation, gate_environments};
 use fabricbench_analysis::matching::SYSTEM_ENVIRONMENT;
+use fabricbench_api::REPEAT_LABEL;
 use fabricbench_model::{HostSelector, ParseError, Run, RunState, Spec, Tags};
 
 use super::Args;
@@ -40,19 +41,28 @@ async fn spec(args: &Args) -> anyhow::Result<Spec> {
     spec.ok_or_else(|| bad_input(format!("{name} has no spec to measure again: give --spec FILE")))
 }
 
-async fn take_turns(session: &Session<'_>, turns: Vec<Spec>) -> anyhow::Result<Vec<Run>> {
+async fn take_turns(session: &Session<'_>, mut turns: Vec<Spec>) -> anyhow::Result<Vec<Run>> {
+    // Named outright, or a run on this machine would sweep every environment that was declared.
+    for spec in turns.iter_mut().filter(|spec| spec.options.environments.is_empty()) {
+        spec.options.environments.push(SYSTEM_ENVIRONMENT.to_owned());
+    }
+    for spec in turns.iter().take(2) {
+        check(session, spec).await?;
+    }
     let (mut runs, count) = (Vec::<Run>::new(), turns.len());
     for (mut spec, turn) in turns.into_iter().zip(1..) {
-        let name = spec.options.environments.pop().unwrap_or_else(|| SYSTEM_ENVIRONMENT.to_owned());
-        let title = format!("Turn {turn} of {count}: {name}");
-        spec.options.environments = vec![name];
-        if let Some(first) = runs.first() {
+        let title = format!("Turn {turn} of {count}: {}", spec.options.environments[0]);
+        terminal::note(&title);
+        let first = runs.first();
+        if let Some(first) = first {
             // A host that joins or leaves meanwhile must not change what is compared.
             let names = first.hosts.iter().map(|host| host.name.clone()).collect();
             spec.hosts = HostSelector { names, ..HostSelector::default() };
         }
-        terminal::note(&title);
-        let run = session.measure(&spec, &Tags { name: Some(title), ..Tags::default() }).await?;
+        let repeats = first.map_or("alternation", |first| first.info.id.as_str());
+        let labels = [(REPEAT_LABEL.to_owned(), repeats.to_owned())].into();
+        let run =
+            session.measure(&spec, &Tags { name: Some(title), labels, ..<_>::default() }).await?;
         let stopped = run.info.state == RunState::Cancelled || !run.info.state.has_ended();
         runs.push(run);
         if stopped {
@@ -60,4 +70,16 @@ async fn take_turns(session: &Session<'_>, turns: Vec<Spec>) -> anyhow::Result<V
         }
     }
     Ok(runs)
+}
+
+/// Refuses, before any turn is taken, an environment that would make no difference.
+async fn check(session: &Session<'_>, spec: &Spec) -> anyhow::Result<()> {
+    let (plan, name) = (session.plan(spec).await?, &spec.options.environments[0]);
+    if name == SYSTEM_ENVIRONMENT || plan.tasks.iter().any(|task| task.environment.is_some()) {
+        return Ok(());
+    }
+    Err(bad_input(format!(
+        "no case would load a library from `{name}`: alternate a collective or a graph benchmark \
+         that these hosts can run, as `run --dry-run` shows"
+    )))
 }
