@@ -1,11 +1,18 @@
 //! Requests to stop: Ctrl-C, or the SIGTERM of a service manager or a batch system.
 
+use std::time::{Duration, Instant};
+
 use tokio::signal::unix::{Signal, SignalKind, signal};
+
+/// Signals this close together are one request: `timeout`, for one, signals the process and then
+/// its group.
+const ECHO: Duration = Duration::from_millis(500);
 
 /// Once one is made, these signals no longer end the process.
 pub struct Stop {
     interrupt: Signal,
     terminate: Signal,
+    last: Option<Instant>,
 }
 
 impl Stop {
@@ -13,6 +20,7 @@ impl Stop {
         Ok(Self {
             interrupt: signal(SignalKind::interrupt())?,
             terminate: signal(SignalKind::terminate())?,
+            last: None,
         })
     }
 
@@ -26,9 +34,15 @@ impl Stop {
 
     /// Waits for the next request. Cancel safe.
     pub async fn requested(&mut self) {
-        tokio::select! {
-            _ = self.interrupt.recv() => {}
-            _ = self.terminate.recv() => {}
+        loop {
+            tokio::select! {
+                _ = self.interrupt.recv() => {}
+                _ = self.terminate.recv() => {}
+            }
+            if self.last.is_none_or(|last| last.elapsed() > ECHO) {
+                self.last = Some(Instant::now());
+                return;
+            }
         }
     }
 }

@@ -92,6 +92,11 @@ struct NetworkArgs {
 }
 
 impl ControllerArgs {
+    /// Whether the operator gave a certificate.
+    pub fn has_certificate(&self) -> bool {
+        self.network.tls_cert.is_some()
+    }
+
     pub fn config(&self) -> anyhow::Result<Config> {
         let timeouts = Timeouts::default();
         let agent_lost = self.agent_timeout.unwrap_or(timeouts.agent_lost);

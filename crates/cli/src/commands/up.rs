@@ -10,6 +10,7 @@ use futures::future::join_all;
 use super::demo;
 use super::serve::announce;
 use crate::arguments::{ControllerArgs, SetupArgs};
+use crate::failure::bad_input;
 use crate::session::default_scratch;
 use crate::signals::Stop;
 
@@ -33,6 +34,12 @@ pub struct Args {
 }
 
 pub async fn execute(args: Args) -> anyhow::Result<Verdict> {
+    if args.controller.has_certificate() {
+        // Its agent dials the listening address, which such a certificate does not name.
+        return Err(bad_input(
+            "`up` makes its own certificate: to use yours, start `serve` and `agent`",
+        ));
+    }
     let data = args.controller.store.folder()?;
     if args.demo {
         return demonstrate(&args, &data.join("demo")).await;

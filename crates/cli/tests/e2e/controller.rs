@@ -29,6 +29,15 @@ fn up_measures_this_machine_and_keeps_the_run_across_a_kill() {
 }
 
 #[test]
+fn up_speaks_tls_with_a_certificate_of_its_own() {
+    let up = Controller::start_with("up --tls");
+    let ready: serde_json::Value = serde_json::from_str(&up.process.stdout()).unwrap();
+    up.command(SMALL_COPY).finish().exits(4).warns("certificate");
+    up.command(SMALL_COPY).env("FABRICBENCH_PIN", ready["pin"].as_str().unwrap()).finish().exits(0);
+    fabricbench("up --tls-cert a.pem --tls-key b.pem").finish().exits(2).warns("`serve`");
+}
+
+#[test]
 fn hosts_are_chosen_paused_and_retired() {
     let controller = Controller::start();
     let _first = controller.agent("node1", "--cluster lab --label rack=a");
