@@ -1,7 +1,8 @@
 //! How many planted faults the search names, and how many healthy parts it accuses, beside two
 //! baselines. Every cluster is seeded, so the counts are the same on every machine.
 //!
-//! `cargo bench -p fabricbench-diagnosis [-- SCENARIO]`
+//! `cargo bench -p fabricbench-diagnosis [-- SCENARIO]`; `--misses` prints the clusters that the
+//! search got wrong.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
@@ -113,6 +114,8 @@ fn plant(scenario: &Scenario, hosts: usize, seed: u64) -> Planted {
 struct Score {
     faults: usize,
     named: usize,
+    /// Named, or part of an undetermined finding.
+    found: usize,
     healthy: usize,
     accused: usize,
     in_doubt: usize,
@@ -130,6 +133,8 @@ impl Score {
             .iter()
             .filter(|nics| nics.iter().all(|nic| accused.contains(nic)))
             .count();
+        let is_found = |nic: &Nic| accused.contains(nic) || doubted.contains(nic);
+        self.found += planted.faults.iter().filter(|nics| nics.iter().any(is_found)).count();
         self.healthy +=
             planted.cluster.hosts().iter().map(|host| host.inventory.nics.len()).sum::<usize>()
                 - faulty.len();
@@ -158,11 +163,12 @@ impl Score {
     }
 
     fn print(&self, scenario: &str, method: &str) {
-        let Self { faults, named, healthy, accused, in_doubt, rounds } = *self;
+        let Self { faults, named, found, healthy, accused, in_doubt, rounds } = *self;
         let percent = |part: usize, whole: usize| 100.0 * part as f64 / whole as f64;
         println!(
-            "| {scenario} | {method} | {rounds} | {:.1}% of {faults} | {:.3}% of {healthy} | {:.3}% |",
+            "| {scenario} | {method} | {rounds} | {:.1}% of {faults} | {:.1}% | {:.3}% of {healthy} | {:.3}% |",
             percent(named, faults),
+            percent(found, faults),
             percent(accused, healthy),
             percent(in_doubt, healthy)
         );
@@ -200,6 +206,7 @@ fn twice_the_median(times: &BTreeMap<Nic, Vec<(usize, f64)>>) -> BTreeSet<Nic> {
 }
 
 fn measure(scenario: &Scenario) {
+    let verbose = std::env::args().any(|argument| argument == "--misses");
     let [mut adaptive, mut all_pairs, mut rule] = <[Score; 3]>::default();
     let mut uplinks = (0, 0);
     for (hosts, seed) in
@@ -208,7 +215,14 @@ fn measure(scenario: &Scenario) {
         let planted = plant(scenario, hosts, seed);
         let short = search(&planted.cluster, false);
         let (findings, tests) = (short.conclude(&[]).findings, times(short.runs()));
+        let before = (adaptive.faults - adaptive.named, adaptive.accused);
         adaptive.add_findings(&planted, &findings);
+        if verbose && before != (adaptive.faults - adaptive.named, adaptive.accused) {
+            eprintln!("{hosts} hosts, seed {seed}, planted {:?}", planted.faults);
+            findings
+                .iter()
+                .for_each(|one| eprintln!("  [{}] {} {:?}", one.kind, one.summary, one.evidence));
+        }
         adaptive.rounds = tests.values().map(Vec::len).fold(adaptive.rounds, usize::max);
         rule.add(&planted, &twice_the_median(&tests), &BTreeSet::new());
         rule.rounds = adaptive.rounds;
@@ -231,7 +245,7 @@ fn measure(scenario: &Scenario) {
     rule.print(scenario.name, "twice the median");
     if uplinks.1 > 0 {
         println!(
-            "| {} | search, the uplink itself | | {} of {} | | |",
+            "| {} | search, the uplink itself | | {} of {} | | | |",
             scenario.name, uplinks.0, uplinks.1
         );
     }
@@ -265,9 +279,9 @@ fn main() {
     let wanted =
         std::env::args().skip(1).find(|argument| !argument.starts_with('-')).unwrap_or_default();
     println!(
-        "| Simulated | Method | Most rounds on a NIC | Faults named | Healthy NICs accused | Left undetermined |"
+        "| Simulated | Method | Most rounds on a NIC | Faults named | Named or undetermined | Healthy NICs accused | Healthy NICs undetermined |"
     );
-    println!("| --- | --- | --- | --- | --- | --- |");
+    println!("| --- | --- | --- | --- | --- | --- | --- |");
     SCENARIOS.iter().filter(|scenario| scenario.name.contains(&wanted)).for_each(measure);
     if "time".contains(&wanted) {
         time_a_large_run();

@@ -38,6 +38,8 @@ pub struct Member<'a> {
     /// What to call it in a sentence.
     pub title: String,
     pub inventory: Option<&'a Inventory>,
+    /// As earlier runs found it.
+    pub formerly: Vec<&'a Inventory>,
     pub switch: Option<Switch<'a>>,
     pub hardware: Option<&'a str>,
 }
@@ -78,6 +80,14 @@ impl<'a> Fleet<'a> {
             self.members.push(Member { name, title, ..Member::default() });
             HostIndex(self.members.len() - 1)
         })
+    }
+
+    pub fn remember(&mut self, earlier: &'a Run) {
+        for host in &earlier.hosts {
+            if let Some(index) = self.find(&host.name) {
+                self.members[index.0].formerly.extend(&host.inventory);
+            }
+        }
     }
 
     pub fn find(&self, name: &str) -> Option<HostIndex> {

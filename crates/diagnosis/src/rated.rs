@@ -250,8 +250,10 @@ fn is_large(one: &Measurement, least: Bytes) -> bool {
     one.case.size().is_some_and(|size| size >= least)
 }
 
+/// The tools that print no size copy far more than this.
 fn is_plain_copy(one: &Measurement) -> bool {
-    is_large(one, Bytes::mib(16)) && is(one, case::TRAFFIC, Traffic::Alone)
+    one.case.size().is_none_or(|size| size >= Bytes::mib(16))
+        && is(one, case::TRAFFIC, Traffic::Alone)
 }
 
 /// Settings that turn a fast path off, or pick a slow protocol, are no fault of the hardware.

@@ -23,3 +23,4 @@ pub const GPU_ERRORS: &str = "Look for Xid errors in the kernel's log, and run `
 pub const OTHER_PROCESS: &str = "Stop the other process, and measure again.";
 pub const VERSION: &str = "Bring it in line with its peers, and measure again.";
 pub const MISSING_GPU: &str = "Look for Xid errors in the kernel's log, and power-cycle the host.";
+pub const CHANGE: &str = "Measure with the earlier version again, to see whether it is the cause.";

@@ -105,6 +105,10 @@ impl<'a> Explainer<'a, '_> {
     }
 
     fn steady(&self, suspect: Suspect<'a>) -> Option<Steady> {
+        let is_everything = self.trials_of[&suspect].len() == self.results.len();
+        if is_everything && matches!(suspect, Suspect::Switch(_) | Suspect::Rail(_)) {
+            return None;
+        }
         let all = || self.trials_of[&suspect].iter().map(|index| (*index, &self.results[*index]));
         let open = || all().filter(|(index, _)| self.cover[*index] == Cover::Open);
         let faint = self.effect / 2.0;
@@ -116,7 +120,10 @@ impl<'a> Explainer<'a, '_> {
         let (trials, results): (Vec<usize>, Vec<&Judged>) = telling.unzip();
         let deficits = || results.iter().map(|one| one.deficit());
         let depth = mean(deficits())?.min(1.25 * median(deficits())?);
-        if depth < self.effect {
+        // A group is no better an explanation than a host that was in all of these trials.
+        let in_all =
+            |end: &End| results.iter().all(|one| one.trial.ends.iter().any(|e| e.host == end.host));
+        if depth < self.effect || (suspect.is_group() && results[0].trial.ends.iter().any(in_all)) {
             return None;
         }
         let noise = mean(results.iter().map(|one| one.noise))?;
@@ -259,9 +266,15 @@ impl<'a> Explainer<'a, '_> {
                 let labelled = self.fleet[end.host].switch.is_some();
                 trial.domain != Domain::Network || (labelled && !trial.crosses_switches(self.fleet))
             };
-            let named = *paths > 2 || self.trials(lapses).all(is_near);
+            // A search tests a suspect last with a distant partner. If only that one was fast, the
+            // fault may lie with the switch of the near ones.
+            let last = self.trials(lapses).map(|trial| trial.run).max();
+            let good: Vec<usize> = self.good(end).collect();
+            let recovered =
+                self.trials(&good).all(|trial| trial.repeatable && Some(trial.run) > last);
+            let named = (*paths > 2 && !recovered) || self.trials(lapses).all(is_near);
             let certainty = if named { Certainty::Named } else { Certainty::OrThePath };
-            self.blame(vec![Suspect::End(end)], certainty, lapses, self.good(end).count());
+            self.blame(vec![Suspect::End(end)], certainty, lapses, good.len());
         }
     }
 
@@ -269,12 +282,15 @@ impl<'a> Explainer<'a, '_> {
         let unexplained = (0..self.results.len()).filter(|index| self.is_unexplained(*index));
         for ((a, b), lapses) in grouped(unexplained, |index| self.results[*index].trial.path()) {
             let trial = self.results[lapses[0]].trial;
-            if !self.is_confirmed(&lapses) {
+
+            let same_way = |index: &usize| self.results[*index].trial.ends == trial.ends;
+            let good = self.good(a).filter(same_way).count();
+            // Any other process can slow a host's memory or disk for a while.
+            let disturbed = trial.repeatable && trial.domain == Domain::Host && good > 0;
+            if !self.is_confirmed(&lapses) || (disturbed && self.symptom == Symptom::Slow) {
                 self.out.unconfirmed.push(trial);
                 continue;
             }
-            let same_way = |index: &usize| self.results[*index].trial.ends == trial.ends;
-            let good = self.good(a).filter(same_way).count();
             let (suspects, certainty) = match trial.ends.len() {
                 1 => (vec![Suspect::End(a)], Certainty::Named),
                 2 => (vec![Suspect::Path(a, b)], Certainty::Named),

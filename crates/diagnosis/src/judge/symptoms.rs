@@ -37,8 +37,12 @@ fn shows(symptom: Symptom, one: &Measurement) -> Option<bool> {
         }
         Symptom::Unsteady => {
             let worst = one.observed.number(observed::WORST_INTERVAL_US)?;
+            // Over hours, the scheduler alone causes a few stalls.
             let stalls = one.observed.count(observed::STALLS).unwrap_or(0);
-            Some(worst >= UNSTEADY * one.time_us?.0 || stalls > 2)
+            Some(
+                worst >= UNSTEADY * one.time_us?.0
+                    || stalls > 2 + one.samples_us.len() as u64 / 100,
+            )
         }
         Symptom::Errors => ran.then(|| is_alarming(&one.observed)),
         Symptom::Slow => None,

@@ -87,8 +87,9 @@ impl<'a> Trial<'a> {
     pub fn least_effect(&self) -> f64 {
         let small = self.measurement.case.size().is_some_and(|size| size.0 < 1 << 20);
         let pageable = self.measurement.case.word(case::MEMORY) == Some(case::Memory::Pageable);
+        let staged = self.measurement.case.word(case::PATH) == Some(case::PeerPath::Staged);
         // Processors, disks and latency differ more among healthy hosts than links do.
-        if self.domain == Domain::Host || small || pageable { 0.2 } else { 0.07 }
+        if self.domain == Domain::Host || small || pageable || staged { 0.2 } else { 0.07 }
     }
 }
 
@@ -116,6 +117,7 @@ impl<'a> Evidence<'a> {
         let mut history = Vec::new();
         for (position, run) in earlier.iter().enumerate().filter(|(_, run)| is_history(run)) {
             history.extend(reader.read(run, position, None));
+            reader.fleet.remember(run);
         }
         history.retain(|trial| !trial.measurement.has(Flag::Disturbed));
         Self { runs: runs.to_vec(), fleet: reader.fleet, trials, history }
@@ -126,13 +128,17 @@ impl<'a> Evidence<'a> {
 struct Reader<'a> {
     fleet: Fleet<'a>,
     /// Saves copying the case of every measurement.
-    seen: HashMap<(&'a str, &'a Case, Manner<'a>), Curve>,
+    seen: HashMap<Key<'a>, Curve>,
+    /// Neighbours mostly share a case, and comparing is cheaper than hashing.
+    last: Option<(Key<'a>, Curve)>,
     curves: HashMap<(&'a str, Case, Manner<'a>), Curve>,
 }
 
 /// What else must agree for two results to be compared: the tool, its timing, the environment, and
 /// whether the hardware was real.
 type Manner<'a> = (&'a str, Option<&'a str>, Option<&'a str>, bool);
+
+type Key<'a> = (&'a str, &'a Case, Manner<'a>);
 
 impl<'a> Reader<'a> {
     /// With no count of runs, hosts that are not known already are left out.
@@ -159,12 +165,18 @@ impl<'a> Reader<'a> {
         let environment = one.placement.environment.as_deref();
         let simulated = run.info.origin.kind == OriginKind::Simulated;
         let manner = (run.info.origin.tool.as_str(), timing, environment, simulated);
-        *self.seen.entry((&one.benchmark, &one.case, manner)).or_insert_with(|| {
+        let key = (one.benchmark.as_str(), &one.case, manner);
+        if let Some((_, curve)) = self.last.filter(|(last, _)| *last == key) {
+            return curve;
+        }
+        let curve = *self.seen.entry(key).or_insert_with(|| {
             let mut case = one.case.curve();
             case.0.retain(|key, _| !PINS.contains(&key.as_str()));
             let next = Curve(self.curves.len());
             *self.curves.entry((&one.benchmark, case, manner)).or_insert(next)
-        })
+        });
+        self.last = Some((key, curve));
+        curve
     }
 
     fn locate(&self, one: &'a Measurement, names: &[&str], hosts: &[HostIndex]) -> Trial<'a> {

@@ -49,6 +49,7 @@ pub fn of<'a>(fleet: &Fleet<'a>, usual: &Usual<'a>, blame: &Blame<'a>, end: End<
     scene.disturbances();
     scene.peer_traffic();
     scene.versions();
+    scene.changes();
     scene.found
 }
 
@@ -250,6 +251,21 @@ impl<'a> Scene<'a, '_> {
         }
         if translates {
             self.add(false, remedy::IOMMU, "the IOMMU translates the GPUs' addresses".into());
+        }
+    }
+
+    /// For a part that fell from its history.
+    fn changes(&mut self) {
+        let fell = self.results.iter().all(|one| one.basis == Basis::History);
+        let Some(own) = self.inventory().filter(|_| fell) else { return };
+        for (property, now) in usual::versions(own).into_iter().flatten() {
+            let earlier = self.fleet[self.end.host].formerly.iter();
+            let readings = earlier.flat_map(|then| usual::versions(then)).flatten();
+            let values = readings.filter(|(other, _)| *other == property).map(|(_, value)| value);
+            if let Some((then, _)) = crate::most_common(values).filter(|(then, _)| *then != now) {
+                let text = format!("{} changed from {then} to {now}", property.name);
+                self.add(false, remedy::CHANGE, text);
+            }
         }
     }
 

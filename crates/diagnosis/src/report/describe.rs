@@ -79,7 +79,7 @@ fn identify(fleet: &Fleet, end: End, lead: &Blame, finding: &mut Finding) {
     let nics = &lead.results[0].trial.measurement.placement.nics;
     let own: Vec<_> = nics.iter().filter(|nic| fleet.find(&nic.host) == Some(end.host)).collect();
     let slot = match (end.slot, own.as_slice()) {
-        (Slot::Whole, [nic]) => Slot::Nic(&nic.name),
+        (Slot::Whole, [nic]) if lead.suspects[0].end().is_some() => Slot::Nic(&nic.name),
         (slot, _) => slot,
     };
     name_part(fleet, End { slot, ..end }, finding);

@@ -10,7 +10,7 @@ use crate::fleet::Fleet;
 /// A property, and the hardware among which it is compared.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Trait<'a> {
-    name: &'static str,
+    pub name: &'static str,
     model: Option<&'a str>,
     slot: Option<String>,
 }

@@ -40,6 +40,9 @@ pub struct Round {
     pub tags: Tags,
 }
 
+/// A round's name, its hosts and its steps.
+type Planned = (&'static str, BTreeSet<usize>, Vec<Step>);
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Stage {
     /// The hosts of one kind, and how often they were measured before.
@@ -49,7 +52,8 @@ enum Stage {
     },
     Pairs,
     Retest(usize),
-    AllPairs,
+    /// On one rail, since all of them would not fit in one run.
+    AllPairs(usize),
     /// The cleared hosts together, and a last test of the others.
     Together,
     Sustained,
@@ -82,7 +86,9 @@ impl Search {
         match (hosts.len(), options.exhaustive) {
             (0 | 1, _) => {}
             (2, _) => stages.extend([Stage::Pairs, Stage::Retest(1)]),
-            (_, true) => stages.extend([Stage::AllPairs, Stage::Retest(2), Stage::Together]),
+            (_, true) => stages.extend(
+                (0..rails.len()).map(Stage::AllPairs).chain([Stage::Retest(2), Stage::Together]),
+            ),
             _ => stages.extend([Stage::Pairs, Stage::Retest(1), Stage::Retest(2), Stage::Together]),
         }
         stages.extend(options.duration_s.map(|_| Stage::Sustained));
@@ -146,12 +152,11 @@ impl Search {
         crate::diagnose(&self.runs.iter().collect::<Vec<_>>(), &context)
     }
 
-    /// The round's name, its hosts and its steps.
-    fn plan(&mut self, stage: Stage) -> (&'static str, BTreeSet<usize>, Vec<Step>) {
+    fn plan(&mut self, stage: Stage) -> Planned {
         let (name, groups): (_, Vec<Vec<Vec<usize>>>) = match stage {
             Stage::Alone { kind, visits } => return self.plan_alone(kind, visits),
             Stage::Sustained => return self.plan_sustained(),
-            Stage::AllPairs => return self.plan_all_pairs(),
+            Stage::AllPairs(rail) => return self.plan_all_pairs(&self.rails[rail]),
             Stage::Pairs => ("pairs", self.each_rail(|table| table.first_round())),
             Stage::Retest(turn) => {
                 ("suspects against cleared hosts", self.each_rail(|t| t.retest(turn)))
@@ -178,11 +183,7 @@ impl Search {
         read(&evidence, &judge::judge(&evidence, &self.options.ratings))
     }
 
-    fn plan_alone(
-        &mut self,
-        kind: usize,
-        visits: usize,
-    ) -> (&'static str, BTreeSet<usize>, Vec<Step>) {
+    fn plan_alone(&mut self, kind: usize, visits: usize) -> Planned {
         let hosts = self.online(&self.kinds[kind].hosts);
         let names: BTreeSet<&str> = hosts.iter().map(|host| &*self.hosts[*host].name).collect();
         let doubted = self.with_judgement(|evidence, judgement| {
@@ -202,19 +203,14 @@ impl Search {
         (if visits == 0 { "each host alone" } else { "each host alone, again" }, hosts, steps)
     }
 
-    fn plan_all_pairs(&self) -> (&'static str, BTreeSet<usize>, Vec<Step>) {
-        let members: Vec<BTreeSet<usize>> =
-            self.rails.iter().map(|rail| self.online(rail.hosts())).collect();
-        let rounds = |(rail, hosts): (&Rail, &BTreeSet<usize>)| {
-            let rounds = pairing::all_pairs(&Vec::from_iter(hosts.iter().copied()));
-            let steps = rounds.iter().flat_map(|pairs| rail.steps(&self.hosts, pairs));
-            rails::joined(steps.collect())
-        };
-        let steps = self.rails.iter().zip(&members).flat_map(rounds).collect();
-        ("all pairs", members.into_iter().flatten().collect(), steps)
+    fn plan_all_pairs(&self, rail: &Rail) -> Planned {
+        let hosts = self.online(rail.hosts());
+        let rounds = pairing::all_pairs(&Vec::from_iter(hosts.iter().copied()));
+        let steps = rounds.iter().flat_map(|pairs| rail.steps(&self.hosts, pairs));
+        ("all pairs", hosts, rails::joined(steps.collect()))
     }
 
-    fn plan_sustained(&self) -> (&'static str, BTreeSet<usize>, Vec<Step>) {
+    fn plan_sustained(&self) -> Planned {
         let diagnosis = self.conclude(&[]);
         let faulty = diagnosis.hosts.iter().filter(|host| host.status == crate::HostStatus::Faulty);
         let faulty: BTreeSet<&String> = faulty.map(|host| &host.name).collect();

@@ -138,8 +138,8 @@ impl<'a> Table<'a> {
     }
 
     /// The cleared hosts in one group or, where tests take only two, in new pairs. Hosts in doubt
-    /// get one more partner. The accused meet each other: if they are fast then, what slows them
-    /// lies between them and the rest.
+    /// get one more partner. The accused meet an accused neighbour or, without labels, a distant
+    /// host: if they are fast then, the fault lies in the network.
     pub fn last_round(&self) -> Groups {
         let mut seating = self.seating();
         let doubted: BTreeSet<usize> =
@@ -150,7 +150,15 @@ impl<'a> Table<'a> {
         self.give_partners(&mut seating, &Vec::from_iter(open), &sound, true);
         let accused = &self.accused & &self.members;
         for host in &accused {
-            seating.seat_near(*host, true, &accused, |other| self.are_near(*host, other));
+            let beside = |other: usize| other.abs_diff(*host) <= 2 && self.are_near(*host, other);
+            seating.seat_near(*host, true, &accused, beside);
+        }
+        for host in accused.into_iter().filter(|host| self.switch(*host).is_none()) {
+            let opposite = (host + self.hosts.len() / 2) % self.hosts.len();
+            let mut ring = sound.range(opposite..).chain(sound.range(..opposite)).copied();
+            let is_new = |other| self.are_near(host, other) && !self.tally.have_met(host, other);
+            let partner = ring.find(|other| seating.free.contains(other) && is_new(*other));
+            partner.into_iter().for_each(|partner| seating.seat(host, partner));
         }
         let together: Vec<usize> = sound.intersection(&seating.free).copied().collect();
         if self.is_collective && together.len() > 2 {

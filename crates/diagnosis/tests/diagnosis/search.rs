@@ -188,3 +188,22 @@ fn a_host_that_goes_offline_is_left_out_and_never_cleared() {
     cluster.drive(&mut search).unwrap();
     assert_eq!(search.conclude(&[]).list(HostStatus::Untested), "node03");
 }
+
+#[test]
+fn a_fall_from_history_names_the_version_that_changed() {
+    let mut earlier = Vec::new();
+    for turn in 0..3 {
+        for mut run in searched(cluster(Pcie4, 4, &[]), SearchOptions::default()).into_runs() {
+            run.info.id.0 += &format!("-{turn}");
+            let own = run.hosts.iter_mut().filter_map(|host| host.inventory.as_mut());
+            own.for_each(|own| own.versions.extend([("nccl".into(), "2.27.0".into())]));
+            earlier.push(run);
+        }
+    }
+    let defects: Vec<_> = (0..4).map(|host| (host, SlowHost(0.8))).collect();
+    let now = searched(cluster(Pcie4, 4, &defects).with_switches(4), SearchOptions::default());
+    check(&now.conclude(&[]), 0, &[]);
+    let diagnosis = now.conclude(&Vec::from_iter(&earlier));
+    check(&diagnosis, 1, &["group node[01-04]"]);
+    assert_eq!(diagnosis.findings[0].cause.as_deref(), Some("NCCL changed from 2.27.0 to 2.28.3"));
+}
