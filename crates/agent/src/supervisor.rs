@@ -69,7 +69,7 @@ impl Supervisor {
         survey: watch::Sender<Survey>,
         stop: CancellationToken,
     ) {
-        let link = tokio::spawn(link.run(self.events.0.clone()));
+        let link = tokio::spawn(link.run(self.events.0.clone(), stop.clone()));
         let mut surveyor = None;
         while self.refusal.is_none() && stop.run_until_cancelled(self.step()).await.is_some() {
             // A survey would disturb a measurement.

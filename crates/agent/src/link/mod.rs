@@ -17,6 +17,7 @@ use futures::{Stream, StreamExt, stream};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::timeout;
 use tokio_stream::wrappers::{UnboundedReceiverStream, WatchStream};
+use tokio_util::sync::CancellationToken;
 use tonic::transport::Channel;
 use tonic::{Request, Streaming};
 
@@ -74,12 +75,14 @@ impl Link {
         Ok(Self { address, config, data, identity, survey, standing, backoff, logged: None })
     }
 
-    pub(crate) async fn run(mut self, events: mpsc::Sender<Event>) {
+    /// Once `leaving` has fired, the connection that is open is the last.
+    pub(crate) async fn run(mut self, events: mpsc::Sender<Event>, leaving: CancellationToken) {
         let mut displacements = 0;
         let refusal = loop {
             let Err(setback) = self.session(&events).await;
             let _ = events.send(Event::Disconnected).await;
             match setback {
+                _ if leaving.is_cancelled() => return,
                 Setback::Unauthenticated(_)
                     if self.standing == Standing::Starting
                         && self.config.token.is_some()

@@ -81,7 +81,7 @@ fn a_host_that_joins_for_one_job_leaves_its_name_to_the_next() {
     wait_for("it to be offline", || (!controller.is_online("node1")).then_some(()));
     let mut next = controller.agent("node1", "--transient");
     next.process.signal("TERM");
-    next.process.wait().exits(0);
+    assert!(!next.process.wait().exits(0).stderr.contains("trying again"));
     let agents = controller.get("/api/v1/agents");
     let statuses: Vec<&Value> =
         agents.as_array().unwrap().iter().map(|one| &one["status"]).collect();
