@@ -1,5 +1,6 @@
 //! Measures how fast data moves in GPU clusters.
 
+mod allocator;
 mod arguments;
 mod commands;
 mod connection;

@@ -113,7 +113,10 @@ impl Command {
     /// A thread for each core would cost an idle agent on a large host much of its memory.
     pub fn runtime(&self) -> Builder {
         match self {
-            Self::Serve(_) | Self::Up(_) => Builder::new_multi_thread(),
+            Self::Serve(_) | Self::Up(_) => {
+                crate::allocator::be_frugal();
+                Builder::new_multi_thread()
+            }
             _ => Builder::new_current_thread(),
         }
     }
