@@ -23,7 +23,7 @@ impl Benchmark for MemoryLatency {
         let help = "Whose memory the GPU reads: the host's, its own or each peer's";
         Descriptor {
             name: "memory-latency".into(),
-            summary: "The time of one load from a GPU; the size is the chain of pointers'".into(),
+            summary: "The time of one load from a GPU, by chasing pointers".into(),
             default_sizes: vec![Bytes::mib(2)],
             parameters: vec![
                 Parameter::choice(TARGET, help, Target::ALL).defaults([Target::Host, Target::Gpu]),

@@ -39,7 +39,7 @@ impl Benchmark for PeerPattern {
         ];
         Descriptor {
             name: "peer-pattern".into(),
-            summary: "Copies among a host's GPUs that run at once; the size is one edge's".into(),
+            summary: "Copies among a host's GPUs that run at once".into(),
             default_sizes: vec![Bytes::mib(256)],
             parameters: [own.into(), peers::parameters()].concat(),
             variants: vec![

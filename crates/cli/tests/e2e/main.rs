@@ -14,5 +14,6 @@ mod files;
 mod graph;
 mod kills;
 mod network;
+mod one_host;
 mod run;
 mod slurm;
