@@ -1,5 +1,6 @@
 //! Graph gather and scatter: bad input anywhere, and the real libraries wherever a GPU is.
 
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use fabricbench_model::{Flag, Measurement, Outcome, Run};
@@ -8,6 +9,14 @@ use crate::common::{Controller, Finish, Process, fabricbench, folder, wait_for};
 
 const BOTH: &str = "run graph-gather graph-scatter";
 const BRIEFLY: &str = "--warmup 0 --samples 2 --json";
+/// Duplicate targets and local edges. Rank 2 holds no edge, and no edge names rank 3.
+const AWKWARD: &str = "rank;target rank;target row\n0;1;2\n3;1;2\n\n0;0;1\n0;2;0\n0;1;2\n1;1;2\n";
+
+fn file(folder: &Path, text: &str) -> PathBuf {
+    let path = folder.join("edges.csv");
+    std::fs::write(&path, text).unwrap();
+    path
+}
 
 /// The option that declares the environment with NVSHMEM, if there is a GPU to use it on.
 fn libraries() -> Option<String> {
@@ -25,6 +34,31 @@ fn verified(command: &mut Command, cases: usize) -> Run {
         assert!(one.observed.number("kernel_us").unwrap() > 0.0);
     }
     run
+}
+
+#[test]
+fn a_bad_edge_is_refused_with_its_line_before_anything_runs() {
+    let folder = folder();
+    let refused = |edges: &str, options: &str, reason: &str| {
+        let mut command = fabricbench(&format!("{BOTH} --simulate pcie4 {options} --edge-list"));
+        command.arg(file(folder.path(), edges)).finish().exits(2).warns(reason);
+    };
+    refused("0,1,2\n\n-1,0,0\n", "", "line 3: the rank `-1`");
+    refused(&format!("{AWKWARD}0;4;0\n"), "", "line 9: the target rank 4 is out of range");
+    refused(AWKWARD, "--set rows=2", "line 2: the target row 2 is out of range");
+}
+
+#[test]
+fn a_case_says_what_its_edge_list_holds() {
+    let folder = folder();
+    let case = |edges: &str| {
+        let mut command = fabricbench("run graph-gather --simulate pcie4 --set width=5 --json");
+        let ended = command.arg("--edge-list").arg(file(folder.path(), edges)).finish();
+        ended.exits(3).run().measurements.remove(0).case
+    };
+    let (first, second) = (case(AWKWARD), case(&AWKWARD.replace("0;2;0", "0;2;1")));
+    assert_eq!((first.count("rows"), first.count("size_bytes")), (Some(3), Some(4 * 5 * 4)));
+    assert_ne!(first, second);
 }
 
 #[test]
@@ -52,6 +86,15 @@ fn every_path_verifies_through_a_controller_on_two_ranks_and_on_four() {
             None => assert_eq!(one.case.text("kernel"), Some("reference")),
         }
     }
+}
+
+#[test]
+fn an_awkward_edge_list_verifies_on_both_libraries() {
+    let (Some(libraries), folder) = (libraries(), folder()) else { return };
+    let sweep = "--devices 0,0,0,0 --library nvshmem,nccl --set kernel=tuned,reference \
+                 --set path=auto,bulk --set width=1,70001,70004";
+    let mut command = fabricbench(&format!("{BOTH} {sweep} {libraries} {BRIEFLY} --edge-list"));
+    verified(command.arg(file(folder.path(), AWKWARD)), 2 * 4 * 3);
 }
 
 #[test]
