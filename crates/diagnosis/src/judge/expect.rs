@@ -32,7 +32,7 @@ pub struct Expectations<'a, 'r> {
 }
 
 fn place<'a>(trial: &'a Trial<'a>) -> Place<'a> {
-    (trial.curve, trial.measurement.case.size(), &trial.ends)
+    (trial.curve, trial.size, &trial.ends)
 }
 
 impl<'a, 'r> Expectations<'a, 'r> {
@@ -147,11 +147,9 @@ impl<'a, 'r> Expectations<'a, 'r> {
     fn is_outrun(&self, peers: &[Timed<'a>], norm: Norm, judgement: &mut Judgement) -> bool {
         let (fleet, first) = (&self.evidence.fleet, peers[0].0);
         let benchmark = &first.measurement.benchmark;
-        let faster: Vec<&Timed> = peers.iter().filter(|one| norm.is_outrun_by(one)).collect();
+        let faster = norm.outrun_by(peers);
         let ends = || faster.iter().flat_map(|(trial, _)| &trial.ends);
-        let outrun = first.domain != Domain::Peer
-            && distinct(ends()) > 1
-            && faster.len() > usize::from(first.directed);
+        let outrun = first.domain != Domain::Peer && distinct(ends()) > 1;
         if outrun {
             judgement.notes.insert(format!(
                 "In {benchmark}, parts of {} are much faster than most of their peers, so the rest \

@@ -13,7 +13,7 @@ use crate::fleet::{End, Fleet, Slot, designed_link};
 /// The trials that have a speed, by case. Of a sweep only one size counts, the largest that most
 /// placements reached, since small messages measure latency and not the link.
 pub fn by_case<'a>(trials: &'a [Trial<'a>]) -> Vec<Vec<&'a Trial<'a>>> {
-    let size = |trial: &Trial| trial.measurement.case.size();
+    let size = |trial: &Trial| trial.size;
     let measured = trials.iter().filter(|trial| trial.speed().is_some());
     let mut families = Vec::new();
     for (_, sweep) in grouped(measured, |trial| (trial.curve, trial.domain, trial.ends.len())) {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use fabricbench_analysis::stats::{median, robust_sigma};
+use fabricbench_analysis::stats::{grouped, median, robust_sigma};
 
 use super::trial::Trial;
 
@@ -22,11 +22,18 @@ pub struct Norm {
 }
 
 impl Norm {
-    /// Whether a trial shows that the hardware can do much better. Results of unknown origin
-    /// differ in more ways than those of one search.
-    pub fn is_outrun_by(self, (trial, speed): &Timed) -> bool {
-        let least = if trial.repeatable { trial.least_effect() } else { 0.2 };
-        speed - self.level > least.max(5.0 * self.noise)
+    /// The trials which show that the hardware can do much better. Where results are noisy, or
+    /// only one direction of a visit was fast, that is luck.
+    pub fn outrun_by<'a>(self, trials: &[Timed<'a>]) -> Vec<Timed<'a>> {
+        let is_faster = |(trial, speed): &Timed| {
+            // Results of unknown origin differ in more ways than those of one search.
+            let least = if trial.repeatable { trial.least_effect() } else { 0.2 };
+            self.noise < 1.5 * UNPROVEN_NOISE && speed - self.level > least.max(5.0 * self.noise)
+        };
+        let faster = trials.iter().copied().filter(is_faster);
+        let visits = grouped(faster, |(trial, _)| (trial.run, trial.path())).into_iter();
+        let whole = visits.filter(|(_, visit)| visit.len() > usize::from(visit[0].0.directed));
+        whole.flat_map(|(_, visit)| visit).collect()
     }
 }
 
@@ -56,7 +63,8 @@ pub fn upper_median(mut values: Vec<f64>) -> Option<f64> {
 pub fn estimate(trials: &[Timed]) -> Option<Norm> {
     let norm = grow(trials, None)?;
     // In a search, healthy hosts among many faulty ones have met each other only here and there.
-    let faster = || trials.iter().filter(|one| one.0.repeatable && norm.is_outrun_by(one));
+    let outrunning = norm.outrun_by(trials);
+    let faster = || outrunning.iter().filter(|(trial, _)| trial.repeatable);
     match super::distinct(faster().map(|(trial, _)| trial.path())) {
         0 | 1 => Some(norm),
         _ => grow(trials, faster().map(|(_, speed)| *speed).reduce(f64::min)),

@@ -3,8 +3,11 @@
 use std::collections::{HashMap, HashSet};
 
 use fabricbench_model::collective::Collective;
-use fabricbench_model::{Bandwidth, Case, Flag, Measurement, OriginKind, Outcome, Run, case};
+use fabricbench_model::{
+    Bandwidth, Bytes, Case, Flag, Measurement, OriginKind, Outcome, Run, case,
+};
 
+use super::distinct;
 use crate::SEARCH_LABEL;
 use crate::fleet::{End, Fleet, HostIndex, Slot};
 
@@ -46,22 +49,16 @@ pub struct Trial<'a> {
     pub bypassed: Vec<HostIndex>,
     /// It belongs to a search, which can repeat it, so once is not enough to accuse.
     pub repeatable: bool,
+    // Copied from the measurement, whose maps are slow to search in a large run.
+    pub size: Option<Bytes>,
+    speed: Option<f64>,
+    is_variable: bool,
 }
 
 impl<'a> Trial<'a> {
     /// Bus bandwidth if there is one, as the logarithm of GB/s.
     pub fn speed(&self) -> Option<f64> {
-        let one = self.measurement;
-        let printed = one.bus_bandwidth_gbs.or(one.bandwidth_gbs)?.0;
-        // nccl-tests prints two decimals, so its time says more about a low rate.
-        let from_time = || {
-            let factor =
-                one.benchmark.parse::<Collective>().ok()?.bus_factor(one.case.count(case::RANKS)?);
-            Some(Bandwidth::of(one.case.size()?, one.time_us?)?.0 * factor)
-        };
-        let rate = if printed < 1.0 { from_time().unwrap_or(printed) } else { printed };
-        // Tools round a crawl to 0.00 GB/s, which must still count as slow.
-        (one.outcome == Outcome::Ok && rate.is_finite()).then(|| rate.max(1e-6).ln())
+        self.speed
     }
 
     pub fn ran(&self) -> bool {
@@ -85,11 +82,11 @@ impl<'a> Trial<'a> {
 
     /// The smallest deficit that counts as a fault. A 10% fault must exceed it despite noise.
     pub fn least_effect(&self) -> f64 {
-        let small = self.measurement.case.size().is_some_and(|size| size.0 < 1 << 20);
-        let pageable = self.measurement.case.word(case::MEMORY) == Some(case::Memory::Pageable);
-        let staged = self.measurement.case.word(case::PATH) == Some(case::PeerPath::Staged);
-        // Processors, disks and latency differ more among healthy hosts than links do.
-        if self.domain == Domain::Host || small || pageable || staged { 0.2 } else { 0.07 }
+        // A search cannot repeat its test of many hosts, and has few others like it.
+        if self.repeatable && self.ends.len() > 2 {
+            return 0.35;
+        }
+        if self.is_variable { 0.2 } else { 0.07 }
     }
 }
 
@@ -120,7 +117,19 @@ impl<'a> Evidence<'a> {
             reader.fleet.remember(run);
         }
         history.retain(|trial| !trial.measurement.has(Flag::Disturbed));
+        widen_lone_lanes(&mut trials);
+        widen_lone_lanes(&mut history);
         Self { runs: runs.to_vec(), fleet: reader.fleet, trials, history }
+    }
+}
+
+/// Where every host reached the others through one GPU only, nothing points to that GPU.
+fn widen_lone_lanes(trials: &mut [Trial]) {
+    let lanes = trials.iter_mut().filter(|trial| trial.domain == Domain::Network);
+    let lanes = lanes.flat_map(|trial| &mut trial.ends);
+    let lanes: Vec<&mut End> = lanes.filter(|end| matches!(end.slot, Slot::Gpu(_))).collect();
+    if distinct(lanes.iter().map(|end| **end)) == distinct(lanes.iter().map(|end| end.host)) {
+        lanes.into_iter().for_each(|end| end.slot = Slot::Whole);
     }
 }
 
@@ -134,9 +143,9 @@ struct Reader<'a> {
     curves: HashMap<(&'a str, Case, Manner<'a>), Curve>,
 }
 
-/// What else must agree for two results to be compared: the tool, its timing, the environment, and
-/// whether the hardware was real.
-type Manner<'a> = (&'a str, Option<&'a str>, Option<&'a str>, bool);
+/// What else must agree for two results to be compared: the tool, the environment, and whether the
+/// hardware was real. The timing method is left out, since a fault can change it.
+type Manner<'a> = (&'a str, Option<&'a str>, bool);
 
 type Key<'a> = (&'a str, &'a Case, Manner<'a>);
 
@@ -161,10 +170,9 @@ impl<'a> Reader<'a> {
     }
 
     fn curve(&mut self, run: &'a Run, one: &'a Measurement) -> Curve {
-        let timing = one.observed.text(fabricbench_model::observed::TIMING);
         let environment = one.placement.environment.as_deref();
         let simulated = run.info.origin.kind == OriginKind::Simulated;
-        let manner = (run.info.origin.tool.as_str(), timing, environment, simulated);
+        let manner = (run.info.origin.tool.as_str(), environment, simulated);
         let key = (one.benchmark.as_str(), &one.case, manner);
         if let Some((_, curve)) = self.last.filter(|(last, _)| *last == key) {
             return curve;
@@ -202,7 +210,25 @@ impl<'a> Reader<'a> {
         };
         let directed = ends.len() == 2 && (is_copy || one.benchmark == "tcp-stream");
         let (run, curve, repeatable) = (0, Curve(0), false);
-        Trial { measurement: one, run, curve, domain, ends, directed, bypassed, repeatable }
+        let (size, speed) = (one.case.size(), speed(one));
+        // Processors, disks and latency differ more among healthy hosts than links do.
+        let is_variable = domain == Domain::Host
+            || size.is_some_and(|size| size < Bytes::mib(1))
+            || one.case.word(case::MEMORY) == Some(case::Memory::Pageable)
+            || one.case.word(case::PATH) == Some(case::PeerPath::Staged);
+        Trial {
+            measurement: one,
+            run,
+            curve,
+            domain,
+            ends,
+            directed,
+            bypassed,
+            repeatable,
+            size,
+            speed,
+            is_variable,
+        }
     }
 
     /// The end on each host: the NIC that was asked for or, with one rank on each host, the GPU.
@@ -239,6 +265,19 @@ impl<'a> Reader<'a> {
         };
         names.iter().zip(hosts).map(end).collect()
     }
+}
+
+fn speed(one: &Measurement) -> Option<f64> {
+    let printed = one.bus_bandwidth_gbs.or(one.bandwidth_gbs)?.0;
+    // nccl-tests prints two decimals, so its time says more about a low rate.
+    let from_time = || {
+        let factor =
+            one.benchmark.parse::<Collective>().ok()?.bus_factor(one.case.count(case::RANKS)?);
+        Some(Bandwidth::of(one.case.size()?, one.time_us?)?.0 * factor)
+    };
+    let rate = if printed < 1.0 { from_time().unwrap_or(printed) } else { printed };
+    // Tools round a crawl to 0.00 GB/s, which must still count as slow.
+    (one.outcome == Outcome::Ok && rate.is_finite()).then(|| rate.max(1e-6).ln())
 }
 
 /// Wrong data is a finding wherever it occurs. Speed means nothing in these cases.

@@ -26,7 +26,8 @@ pub fn finding<'a>(fleet: &Fleet<'a>, usual: &Usual<'a>, charge: &Charge<'a>) ->
         BTreeSet::from_iter(ends.iter().map(|end| end.host)).into_iter().collect();
     let causes = causes(fleet, usual, charge, &ends);
     let slow = lead.symptom == Symptom::Slow;
-    let middle = |of: fn(&Judged) -> f64| median(lead.results.iter().map(of)).filter(|_| slow);
+    let alike = || lead.results.iter().filter(|one| one.basis == lead.results[0].basis);
+    let middle = |of: fn(&Judged) -> f64| median(alike().map(of)).filter(|_| slow);
     let mut finding = Finding {
         kind: kind(charge),
         measured_gbs: middle(|one| one.speed).map(|speed| Bandwidth(speed.exp())),

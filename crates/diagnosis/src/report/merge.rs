@@ -26,8 +26,8 @@ pub fn fewest<'a>(fleet: &Fleet<'a>, usual: &Usual<'a>, blames: &[Blame<'a>]) ->
         let is_path = matches!(blame.suspects[0], Suspect::Path(..));
         (
             blame.certainty != Certainty::Named,
-            is_path,
             domain(blame),
+            is_path,
             blame.symptom,
             blame.good_results,
         )

@@ -127,7 +127,7 @@ impl Rail {
         match (self.nics.get(&host), slot) {
             (Some(Some(own)), Slot::Nic(name)) => own == name,
             (Some(None), Slot::Gpu(index)) => self.gpu == Some(index),
-            (Some(None), Slot::Whole) => self.gpu.is_none(),
+            (Some(None), Slot::Whole) => true,
             _ => false,
         }
     }

@@ -270,3 +270,30 @@ fn causes_between_gpus_need_a_difference_from_the_peers() {
             .starts_with("another process")
     );
 }
+
+#[test]
+fn logs_with_one_gpu_on_each_host_name_the_host() {
+    let mut results = all_pairs(5, capped(3, 20.0, |_, _| 46.0));
+    for one in &mut results {
+        let gpu = |host: &String| GpuRef { host: host.clone(), ..GpuRef::default() };
+        one.placement.gpus = one.placement.hosts.iter().map(gpu).collect();
+    }
+    check(&judged(results), 1, &["host n3"]);
+}
+
+#[test]
+fn a_wider_test_does_not_widen_a_finding() {
+    let text = "benchmarks = ['host-to-device', 'all-reduce']\ngroups = ['4']";
+    let defects = [(2, Defect::NarrowPcie { gpu: 3 })];
+    let mut racks = cluster(Profile::Nvlink8, 8, &defects).with_switches(4);
+    let mut run = racks.answer(&toml::from_str(text).unwrap()).unwrap();
+    check(&diagnose(&[&run], &Context::default()), 1, &["gpu node03 3"]);
+    run.measurements.retain(|one| one.benchmark == "all-reduce");
+    check(&diagnose(&[&run], &Context::default()), 1, &["undetermined node[01-04]"]);
+
+    let copy = |gpus: &[u32]| result("peer-copy", on_gpus(gpus), 25.0, 0);
+    let mut results = vec![copy(&[0, 2]), copy(&[1, 2]), copy(&[2, 1]), copy(&[1, 0])];
+    let ring = result("peer-pattern", on_gpus(&[0, 1, 2]), 75.0, 0);
+    results.extend([ring, copy(&[0, 1])].map(|one| one.ended(Outcome::WrongData, "byte 5")));
+    check(&judged(results), 1, &["link"]);
+}

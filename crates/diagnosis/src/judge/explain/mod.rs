@@ -1,10 +1,12 @@
 //! Lays the bad results of one family to the fewest parts: first to parts that are bad in every
 //! trial, then to parts that are bad with several partners, and what is left to single paths.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap, HashSet};
+mod leftover;
 
-use fabricbench_analysis::stats::{grouped, mean, median};
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, BinaryHeap, HashMap, HashSet};
+
+use fabricbench_analysis::stats::{mean, median};
 
 use super::trial::{Domain, Trial};
 use super::{Blame, Certainty, Judged, Standing, Suspect, Symptom, distinct};
@@ -83,6 +85,7 @@ pub fn explain<'a>(fleet: &Fleet<'a>, results: &[Judged<'a>], symptom: Symptom) 
     explainer.blame_steady();
     explainer.blame_intermittent();
     explainer.blame_paths();
+    explainer.allow_for_congestion();
     explainer.finish()
 }
 
@@ -181,6 +184,9 @@ impl<'a> Explainer<'a, '_> {
         suspects.retain(|rival| rival.end().is_none_or(|end| seen.insert(end)));
         let certainty = match suspect.end() {
             _ if suspects.len() > 1 => Certainty::OneOf,
+            _ if !suspect.is_group() && self.rests_on_one_uplink(&steady.trials) => {
+                Certainty::OrThePath
+            }
             Some(end) if self.rests_on_one_path(end, &steady.trials) => Certainty::OrThePath,
             _ => Certainty::Named,
         };
@@ -209,95 +215,19 @@ impl<'a> Explainer<'a, '_> {
             && !first.ends.iter().filter(|other| **other != end).all(vouches)
     }
 
+    /// Whether all these trials ran between the same two switches.
+    fn rests_on_one_uplink(&self, trials: &[usize]) -> bool {
+        let ends = self.trials(trials).flat_map(|trial| &trial.ends);
+        self.trials(trials).all(|trial| trial.crosses_switches(self.fleet))
+            && distinct(ends.map(|end| self.fleet[end.host].switch)) == 2
+    }
+
     fn is_bad(&self, index: usize) -> bool {
         self.results[index].deficit() >= self.tolerance(&self.results[index])
     }
 
     fn good(&self, end: End<'a>) -> impl Iterator<Item = usize> {
         self.trials_of[&Suspect::End(end)].iter().copied().filter(|index| !self.is_bad(*index))
-    }
-
-    fn is_unexplained(&self, index: usize) -> bool {
-        self.cover[index] == Cover::Open && self.is_bad(index)
-    }
-
-    /// An end's unexplained trials, and on how many different paths they ran.
-    fn lapses(&self, end: End<'a>) -> (Vec<usize>, usize) {
-        let own = self.trials_of[&Suspect::End(end)].iter().copied();
-        let lapses: Vec<usize> = own.filter(|index| self.is_unexplained(*index)).collect();
-        let paths = distinct(
-            self.trials(&lapses)
-                .map(|trial| &trial.ends)
-                .map(|ends| ends.iter().filter(|other| **other != end).collect::<Vec<_>>()),
-        );
-        (lapses, paths)
-    }
-
-    fn blame_intermittent(&mut self) {
-        let unexplained = (0..self.results.len()).filter(|index| self.is_unexplained(*index));
-        let ends: BTreeSet<End> =
-            unexplained.flat_map(|i| self.results[i].trial.ends.clone()).collect();
-        let mut queue: BinaryHeap<_> = ends.iter().map(|end| (self.lapses(*end).1, *end)).collect();
-        let mut found = BTreeMap::new();
-        while let Some((paths, end)) = queue.pop().filter(|(paths, _)| *paths > 1) {
-            match self.lapses(end) {
-                (_, fewer) if fewer < paths => queue.push((fewer, end)),
-                (lapses, _) if self.trials(&lapses).all(|trial| trial.ends.len() == 2) => {
-                    lapses.iter().for_each(|index| self.cover[*index] = Cover::ByPart);
-                    found.insert(end, (lapses, paths));
-                }
-                _ => {}
-            }
-        }
-        // Hosts that are fast with each other and with nobody else share something, like an uplink.
-        let is_islander = |end: &End<'a>| {
-            let inside = |index: usize| {
-                let trial = self.results[index].trial;
-                trial.domain == Domain::Network && trial.ends.iter().all(|e| found.contains_key(e))
-            };
-            self.good(*end).next().is_some() && self.good(*end).all(inside)
-        };
-        let (island, others): (Vec<End>, Vec<End>) = found.keys().copied().partition(is_islander);
-        let lapses: Vec<usize> = island.iter().flat_map(|end| found[end].0.clone()).collect();
-        self.blame(island.into_iter().map(Suspect::End).collect(), Certainty::Island, &lapses, 0);
-        for end in others {
-            let (lapses, paths) = &found[&end];
-            let is_near = |trial: &Trial| {
-                let labelled = self.fleet[end.host].switch.is_some();
-                trial.domain != Domain::Network || (labelled && !trial.crosses_switches(self.fleet))
-            };
-            // A search tests a suspect last with a distant partner. If only that one was fast, the
-            // fault may lie with the switch of the near ones.
-            let last = self.trials(lapses).map(|trial| trial.run).max();
-            let good: Vec<usize> = self.good(end).collect();
-            let recovered =
-                self.trials(&good).all(|trial| trial.repeatable && Some(trial.run) > last);
-            let named = (*paths > 2 && !recovered) || self.trials(lapses).all(is_near);
-            let certainty = if named { Certainty::Named } else { Certainty::OrThePath };
-            self.blame(vec![Suspect::End(end)], certainty, lapses, good.len());
-        }
-    }
-
-    fn blame_paths(&mut self) {
-        let unexplained = (0..self.results.len()).filter(|index| self.is_unexplained(*index));
-        for ((a, b), lapses) in grouped(unexplained, |index| self.results[*index].trial.path()) {
-            let trial = self.results[lapses[0]].trial;
-
-            let same_way = |index: &usize| self.results[*index].trial.ends == trial.ends;
-            let good = self.good(a).filter(same_way).count();
-            // Any other process can slow a host's memory or disk for a while.
-            let disturbed = trial.repeatable && trial.domain == Domain::Host && good > 0;
-            if !self.is_confirmed(&lapses) || (disturbed && self.symptom == Symptom::Slow) {
-                self.out.unconfirmed.push(trial);
-                continue;
-            }
-            let (suspects, certainty) = match trial.ends.len() {
-                1 => (vec![Suspect::End(a)], Certainty::Named),
-                2 => (vec![Suspect::Path(a, b)], Certainty::Named),
-                _ => (trial.ends.iter().copied().map(Suspect::End).collect(), Certainty::OneOf),
-            };
-            self.blame(suspects, certainty, &lapses, good);
-        }
     }
 
     fn blame(

@@ -1,0 +1,132 @@
+//! The bad results that no steadily bad part explains.
+
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
+
+use fabricbench_analysis::stats::grouped;
+
+use super::{Cover, Explainer};
+use crate::fleet::End;
+use crate::judge::{Blame, Certainty, Domain, Judged, Suspect, Symptom, Trial, distinct};
+
+impl<'a> Explainer<'a, '_> {
+    fn is_unexplained(&self, index: usize) -> bool {
+        self.cover[index] == Cover::Open && self.is_bad(index)
+    }
+
+    /// An end's unexplained trials, and on how many different paths they ran.
+    fn lapses(&self, end: End<'a>) -> (Vec<usize>, usize) {
+        let own = self.trials_of[&Suspect::End(end)].iter().copied();
+        let lapses: Vec<usize> = own.filter(|index| self.is_unexplained(*index)).collect();
+        let paths = distinct(
+            self.trials(&lapses)
+                .map(|trial| &trial.ends)
+                .map(|ends| ends.iter().filter(|other| **other != end).collect::<Vec<_>>()),
+        );
+        (lapses, paths)
+    }
+
+    pub(super) fn blame_intermittent(&mut self) {
+        let unexplained = (0..self.results.len()).filter(|index| self.is_unexplained(*index));
+        let ends: BTreeSet<End> =
+            unexplained.flat_map(|i| self.results[i].trial.ends.clone()).collect();
+        let mut queue: BinaryHeap<_> = ends.iter().map(|end| (self.lapses(*end).1, *end)).collect();
+        let mut found = BTreeMap::new();
+        while let Some((paths, end)) = queue.pop().filter(|(paths, _)| *paths > 1) {
+            match self.lapses(end) {
+                (_, fewer) if fewer < paths => queue.push((fewer, end)),
+                (lapses, _) if self.trials(&lapses).all(|trial| trial.ends.len() == 2) => {
+                    lapses.iter().for_each(|index| self.cover[*index] = Cover::ByPart);
+                    found.insert(end, (lapses, paths));
+                }
+                _ => {}
+            }
+        }
+        // Hosts that are fast with each other and with nobody else share something, like an uplink.
+        let is_islander = |end: &End<'a>| {
+            let inside = |index: usize| {
+                let trial = self.results[index].trial;
+                trial.domain == Domain::Network && trial.ends.iter().all(|e| found.contains_key(e))
+            };
+            self.good(*end).next().is_some() && self.good(*end).all(inside)
+        };
+        let (island, others): (Vec<End>, Vec<End>) = found.keys().copied().partition(is_islander);
+        let lapses: Vec<usize> = island.iter().flat_map(|end| found[end].0.clone()).collect();
+        self.blame(island.into_iter().map(Suspect::End).collect(), Certainty::Island, &lapses, 0);
+        for end in others {
+            let (lapses, paths) = &found[&end];
+            let is_near = |trial: &Trial| {
+                let labelled = self.fleet[end.host].switch.is_some();
+                trial.domain != Domain::Network || (labelled && !trial.crosses_switches(self.fleet))
+            };
+            // A search tests a suspect last with a distant partner. If only that one was fast, the
+            // fault may lie with the switch of the near ones.
+            let last = self.trials(lapses).map(|trial| trial.run).max();
+            let good: Vec<usize> = self.good(end).collect();
+            let recovered =
+                self.trials(&good).all(|trial| trial.repeatable && Some(trial.run) > last);
+            let named = (*paths > 2 && !recovered) || self.trials(lapses).all(is_near);
+            let certainty = if named { Certainty::Named } else { Certainty::OrThePath };
+            self.blame(vec![Suspect::End(end)], certainty, lapses, good.len());
+        }
+    }
+
+    /// Without labels, a host behind a slow uplink can be slow with every partner that it meets.
+    /// So results count for nothing if paths between sound hosts were just as slow.
+    pub(super) fn allow_for_congestion(&mut self) {
+        let of_network =
+            |blame: &&Blame| blame.certainty == Certainty::Island || blame.good_results > 0;
+        let shared = self.out.blames.iter().filter(of_network).flat_map(|blame| &blame.results);
+        let shared: Vec<(&Trial, f64)> = shared.map(|one| (one.trial, one.speed)).collect();
+        let once = self.out.unconfirmed.iter().filter_map(|trial| Some((*trial, trial.speed()?)));
+        let strays: Vec<(&Trial, f64)> = shared.into_iter().chain(once).collect();
+        let fleet = self.fleet;
+        for blame in &mut self.out.blames {
+            let first = blame.results[0].trial;
+            let Some(host) = blame.suspects[0].host().filter(|host| fleet[*host].switch.is_none())
+            else {
+                continue;
+            };
+            if blame.certainty != Certainty::Named
+                || first.domain != Domain::Network
+                || !first.repeatable
+                || self.symptom != Symptom::Slow
+            {
+                continue;
+            }
+            let is_common = |one: &&Judged| {
+                let alike = strays.iter().filter(|(trial, speed)| {
+                    (speed - one.speed).abs() < 3.0 * one.noise
+                        && trial.ends.iter().all(|end| end.host != host)
+                });
+                alike.take(2).count() == 2
+            };
+            let own: Vec<&Judged> = blame.results.iter().filter(|one| !is_common(one)).collect();
+            let partners = distinct(own.iter().flat_map(|one| &one.trial.ends).map(|end| end.host));
+            if own.len() < blame.results.len() && partners < 3 {
+                blame.certainty = Certainty::OrThePath;
+            }
+        }
+    }
+
+    pub(super) fn blame_paths(&mut self) {
+        let unexplained = (0..self.results.len()).filter(|index| self.is_unexplained(*index));
+        for ((a, b), lapses) in grouped(unexplained, |index| self.results[*index].trial.path()) {
+            let trial = self.results[lapses[0]].trial;
+
+            let same_way = |index: &usize| self.results[*index].trial.ends == trial.ends;
+            let good = self.good(a).filter(same_way).count();
+            // Any other process can slow a host's memory or disk for a while.
+            let disturbed = trial.repeatable && trial.domain == Domain::Host && good > 0;
+            if !self.is_confirmed(&lapses) || (disturbed && self.symptom == Symptom::Slow) {
+                self.out.unconfirmed.push(trial);
+                continue;
+            }
+            let (suspects, certainty) = match trial.ends.len() {
+                1 => (vec![Suspect::End(a)], Certainty::Named),
+                2 => (vec![Suspect::Path(a, b)], Certainty::Named),
+                _ => (trial.ends.iter().copied().map(Suspect::End).collect(), Certainty::OneOf),
+            };
+            self.blame(suspects, certainty, &lapses, good);
+        }
+    }
+}
