@@ -5,57 +5,76 @@ use super::link::Link;
 use crate::error::Result;
 use crate::pattern::{Mismatch, Pattern};
 
-/// A prime number of words, so that no shift by a packet, a page or a buffer goes unseen.
-const PERIOD: usize = 8 * 16_381;
+/// The kernel's copies run at half their speed from a buffer that is not aligned to this.
+pub const CACHE_LINE: usize = 64;
+/// A prime number of lines, so that no shift by a packet, a page or a buffer goes unseen.
+const PERIOD: usize = CACHE_LINE * 4093;
 
 pub struct Flow {
     pub link: Link,
-    /// Two periods, so that a block can start anywhere in the first.
-    pattern: Vec<u8>,
-    block: Vec<u8>,
+    pattern: Period,
+    arrived: Period,
     sent: u64,
     received: u64,
     pub first_mismatch: Option<Mismatch>,
 }
 
+/// [`PERIOD`] bytes that start on a cache line.
+struct Period(Vec<u8>);
+
+impl Period {
+    fn new() -> Self {
+        Self(vec![0; PERIOD + CACHE_LINE])
+    }
+
+    /// The bytes for a stream's `position`, up to the stream's `end` or the period's.
+    fn block(&mut self, position: u64, end: u64) -> &mut [u8] {
+        let aligned = self.0.as_ptr().addr().wrapping_neg() % CACHE_LINE;
+        let start = (position % PERIOD as u64) as usize;
+        let length = (end - position).min((PERIOD - start) as u64) as usize;
+        &mut self.0[aligned + start..][..length]
+    }
+}
+
 impl Flow {
     pub fn new(link: Link, number: usize) -> Self {
-        let mut block = vec![0; PERIOD];
-        Pattern::numbered(number as u64).fill(0, &mut block);
-        Self { link, pattern: block.repeat(2), block, sent: 0, received: 0, first_mismatch: None }
+        let (mut pattern, arrived) = (Period::new(), Period::new());
+        Pattern::numbered(number as u64).fill(0, pattern.block(0, u64::MAX));
+        Self { link, pattern, arrived, sent: 0, received: 0, first_mismatch: None }
+    }
+
+    /// Skips to the next cache line of the pattern. Both ends must call it at the same point.
+    pub fn align(&mut self) {
+        self.sent = self.sent.next_multiple_of(CACHE_LINE as u64);
+        self.received = self.received.next_multiple_of(CACHE_LINE as u64);
     }
 
     pub fn send(&mut self, bytes: u64) -> Result<()> {
-        for length in blocks(bytes) {
-            self.link.write(window(&self.pattern, self.sent, length))?;
-            self.sent += length as u64;
+        let end = self.sent.saturating_add(bytes);
+        while self.sent < end {
+            let block = self.pattern.block(self.sent, end);
+            self.link.write(block)?;
+            self.sent += block.len() as u64;
         }
         Ok(())
     }
 
     pub fn receive(&mut self, bytes: u64, verify: bool) -> Result<()> {
-        for length in blocks(bytes) {
-            let found = &mut self.block[..length];
+        let end = self.received.saturating_add(bytes);
+        while self.received < end {
+            let found = self.arrived.block(self.received, end);
             self.link.read(found)?;
-            let expected = window(&self.pattern, self.received, length);
+            let expected = self.pattern.block(self.received, end);
             if verify && found != expected && self.first_mismatch.is_none() {
-                let at = found.iter().zip(expected).take_while(|(a, b)| a == b).count();
+                let at = found.iter().zip(&*expected).take_while(|(a, b)| a == b).count();
                 let offset = self.received + at as u64;
                 self.first_mismatch =
                     Some(Mismatch { offset, expected: expected[at], found: found[at] });
             }
-            self.received += length as u64;
+            self.received += found.len() as u64;
         }
         Ok(())
     }
-}
-
-fn blocks(bytes: u64) -> impl Iterator<Item = usize> {
-    (0..bytes).step_by(PERIOD).map(move |start| (bytes - start).min(PERIOD as u64) as usize)
-}
-
-fn window(pattern: &[u8], position: u64, length: usize) -> &[u8] {
-    &pattern[(position % PERIOD as u64) as usize..][..length]
 }
 
 #[cfg(test)]
@@ -72,7 +91,7 @@ mod tests {
         let mut receiver = Flow::new(Link::new(listener.accept().unwrap().0, "a").unwrap(), 0);
         let sending = std::thread::spawn(move || {
             sender.send(300_000).unwrap();
-            sender.pattern[300_005 % PERIOD] ^= 1;
+            sender.pattern.block(300_005, u64::MAX)[0] ^= 1;
             sender.send(10).unwrap();
         });
         receiver.receive(300_000, true).unwrap();

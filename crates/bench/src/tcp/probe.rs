@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use fabricbench_model::observed::Timing;
 use fabricbench_model::{Bytes, Micros, stats, word_enum};
 
-use super::flow::Flow;
+use super::flow::{CACHE_LINE, Flow};
 use super::pair::{Pair, swap};
 use crate::error::{Error, Result};
 use crate::harness::{Batch, Pace, Probe};
@@ -44,6 +44,7 @@ impl Transfer<'_> {
             echo(flow, 1, sends, verify).map(|()| Micros::from(start.elapsed()).0)
         };
         let times: Vec<f64> = (0..PINGS).map(|_| ping()).collect::<Result<_>>()?;
+        self.pair.flows.iter_mut().for_each(Flow::align);
         self.round_trip = self.senders(Micros(stats::median(times).unwrap_or_default()))?;
         Ok(())
     }
@@ -58,7 +59,7 @@ impl Transfer<'_> {
         let (size, sends, verify) = (self.size.0, self.sends, self.verify);
         let streams = self.pair.flows.len() as u64;
         let work = move |flow: &mut Flow, number: u64| {
-            let share = size / streams + u64::from(number < size % streams);
+            let share = share(size, streams, number);
             if sends {
                 flow.link.read(&mut [0])?;
                 let start = Instant::now();
@@ -89,6 +90,13 @@ impl Transfer<'_> {
         (0..iterations).try_for_each(|_| echo(flow, self.size.0, self.sends, self.verify))?;
         Ok(start.elapsed())
     }
+}
+
+/// Whole cache lines, as evenly as they divide. The last stream also takes the odd bytes.
+fn share(size: u64, streams: u64, number: u64) -> u64 {
+    let (lines, odd) = (size / CACHE_LINE as u64, size % CACHE_LINE as u64);
+    let own_lines = lines / streams + u64::from(number < lines % streams);
+    own_lines * CACHE_LINE as u64 + if number + 1 == streams { odd } else { 0 }
 }
 
 fn echo(flow: &mut Flow, bytes: u64, first: bool, verify: bool) -> Result<()> {
@@ -136,5 +144,16 @@ impl Probe for Transfer<'_> {
     fn agree(&mut self, own: u32) -> Result<u32> {
         let theirs = swap(&self.pair.control, &own)?;
         Ok(if self.leads { own } else { theirs })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_streams_shares_make_up_the_size() {
+        assert_eq!([0, 1, 2].map(|number| share(1100, 3, number)), [384, 384, 332]);
+        assert_eq!([0, 1].map(|number| share(5, 2, number)), [0, 5]);
     }
 }
