@@ -215,3 +215,16 @@ fn two_environments_are_measured_in_turns() {
     assert_eq!(report["baseline_kind"], "alternated");
     assert!(report["cases"][0]["ratio"].is_object(), "{ended}");
 }
+
+#[test]
+fn an_edge_beyond_the_ranks_is_refused_with_its_line() {
+    let folder = folder();
+    let edges = folder.path().join("edges.csv");
+    fs::write(&edges, "rank;target_rank;target_row\n0;1;0\n\n1;3;0\n").unwrap();
+    let plan = |devices: &str| {
+        let mut command = fabricbench("run graph-gather --simulate pcie4 --dry-run --devices");
+        command.args([devices, "--edge-list"]).arg(&edges).finish()
+    };
+    plan("0,1").exits(2).warns("line 4");
+    plan("0,1,2,3").exits(0).prints("graph=file");
+}
