@@ -3,6 +3,8 @@
 
 /** The least time between two refreshes of a live page, in milliseconds. */
 const REFRESH_PAUSE = 250;
+/** In milliseconds. A menu that opens may never report the release of its button. */
+const LONGEST_CLICK = 800;
 /** How far the pointer may be from a point of a chart, in pixels. */
 const HOVER_REACH = 36;
 
@@ -58,6 +60,16 @@ function replace(stale, fresh) {
   }
 }
 
+/** Settles once no button is held down: a link that is replaced meanwhile would lose its click. */
+let released = Promise.resolve();
+
+function holdUpdates() {
+  released = new Promise((resolve) => {
+    document.addEventListener("pointerup", () => setTimeout(resolve), { once: true });
+    setTimeout(resolve, LONGEST_CLICK);
+  });
+}
+
 /**
  * Fetches this page anew, and takes over its live parts.
  * @param {Element | null} [spared] a control that is being edited, whose part must stay
@@ -66,6 +78,7 @@ async function refresh(spared) {
   const address = location.href;
   const response = await fetch(address);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  await released;
   if (!response.ok || address !== location.href) return;
   for (const fresh of page.querySelectorAll("[data-live]")) {
     const stale = document.getElementById(fresh.id);
@@ -188,6 +201,7 @@ document.addEventListener("DOMContentLoaded", () => {
   addCopyButtons(document);
   document.addEventListener("pointermove", hover);
   document.addEventListener("pointerdown", hover);
+  document.addEventListener("pointerdown", holdUpdates);
   document.addEventListener("keydown", step);
   document.addEventListener("focusout", () => showTip(undefined));
   document.addEventListener("scroll", () => showTip(undefined));

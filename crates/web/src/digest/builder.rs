@@ -22,7 +22,7 @@ impl DigestBuilder {
         if measurement.outcome != Outcome::Ok {
             return self.problems.add(measurement);
         }
-        let Some((figure, value)) = figure_of(measurement) else { return };
+        let Some((figure, value)) = Figure::of(measurement) else { return };
         let placement = &measurement.placement;
         let time_us = measurement.time_us.map(|time| time.0);
         let reading = Reading {
@@ -69,17 +69,6 @@ fn intern<T: Clone + Eq + Hash>(places: &mut HashMap<T, u32>, list: &mut Vec<T>,
         list.push(item.clone());
         place
     })
-}
-
-/// A collective on one rank has a bus bandwidth of zero, so the next figure stands in.
-fn figure_of(measurement: &Measurement) -> Option<(Figure, f64)> {
-    [
-        (Figure::BusBandwidth, measurement.bus_bandwidth_gbs.map(|rate| rate.0)),
-        (Figure::Bandwidth, measurement.bandwidth_gbs.map(|rate| rate.0)),
-        (Figure::Time, measurement.time_us.map(|time| time.0)),
-    ]
-    .into_iter()
-    .find_map(|(figure, value)| Some((figure, value.filter(|v| v.is_finite() && *v > 0.0)?)))
 }
 
 fn slots_of(placement: &Placement) -> Slots {

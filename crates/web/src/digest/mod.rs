@@ -2,6 +2,7 @@
 //! controller can keep it, and a page of a run on a thousand hosts need not read the run.
 
 mod builder;
+mod figure;
 mod problems;
 
 use std::collections::BTreeSet;
@@ -11,9 +12,10 @@ use fabricbench_model::{Bytes, Fields, Flag};
 use serde::{Deserialize, Serialize};
 
 pub use self::builder::DigestBuilder;
+pub use self::figure::Figure;
+pub(crate) use self::figure::unrounded_bus;
 pub use self::problems::Problem;
 pub(crate) use self::problems::Problems;
-use crate::chart::Unit;
 use crate::show;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -46,14 +48,6 @@ pub struct CurveName {
     pub fields: Fields,
     pub simulated: bool,
     pub figure: Figure,
-}
-
-/// The figure that a curve is judged by.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Figure {
-    BusBandwidth,
-    Bandwidth,
-    Time,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -101,25 +95,6 @@ impl From<PackedReading> for Reading {
 impl From<Reading> for PackedReading {
     fn from(Reading { index, group, slots, value, time_us }: Reading) -> Self {
         (index, group, slots, value, time_us)
-    }
-}
-
-impl Figure {
-    pub(crate) fn unit(self) -> Unit {
-        if self == Self::Time { Unit::Micros } else { Unit::Bandwidth }
-    }
-
-    pub(crate) fn title(self) -> &'static str {
-        match self {
-            Self::BusBandwidth => "Bus bandwidth, GB/s",
-            Self::Bandwidth => "Bandwidth, GB/s",
-            Self::Time => "Latency",
-        }
-    }
-
-    /// How many times as fast as `reference` a value is.
-    pub(crate) fn speed(self, value: f64, reference: f64) -> f64 {
-        if self == Self::Time { reference / value } else { value / reference }
     }
 }
 

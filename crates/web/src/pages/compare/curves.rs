@@ -9,7 +9,7 @@ use fabricbench_analysis::stats::{Spread, grouped};
 use fabricbench_model::{Bytes, Fields};
 
 use crate::chart::{self, Axis, Bar, Bars, Dot, Lines, Series, Unit};
-use crate::digest::{CurveName, Figure};
+use crate::digest::{CurveName, Figure, unrounded_bus};
 use crate::show;
 use crate::ui::{View, div, span, views};
 use crate::visit::Visit;
@@ -32,12 +32,10 @@ fn difference(row: &ComparedCase) -> f64 {
 
 /// Collectives are shown by bus bandwidth, unless some side does not give it.
 fn figure_of(row: &ComparedCase) -> Figure {
-    let has_bus =
-        |cell: &ComparedCell| cell.figure.bus_bandwidth_gbs.is_some_and(|bus| bus.min > 0.0);
+    let has_bus = row.cells.iter().flatten().all(|cell| cell.figure.bus_bandwidth_gbs.is_some());
     match row.metric {
         Metric::Time => Figure::Time,
-        Metric::Bandwidth if row.cells.iter().flatten().all(has_bus) => Figure::BusBandwidth,
-        Metric::Bandwidth => Figure::Bandwidth,
+        Metric::Bandwidth => Figure::for_rates(&row.case, has_bus),
     }
 }
 
@@ -86,7 +84,17 @@ impl<'a> Compared<'a> {
 
     pub fn spread(&self, cell: &ComparedCell) -> Option<Spread> {
         match self.figure {
-            Figure::BusBandwidth => cell.figure.bus_bandwidth_gbs,
+            Figure::BusBandwidth => cell.figure.bus_bandwidth_gbs.map(|bus| {
+                let exact = |part: fn(Spread) -> f64| {
+                    unrounded_bus(
+                        self.benchmark,
+                        &self.fields,
+                        part(bus),
+                        cell.figure.bandwidth_gbs.map(part),
+                    )
+                };
+                Spread { median: exact(|s| s.median), min: exact(|s| s.min), max: exact(|s| s.max) }
+            }),
             Figure::Bandwidth => cell.figure.bandwidth_gbs,
             Figure::Time => cell.figure.time_us,
         }

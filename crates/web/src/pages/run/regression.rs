@@ -37,7 +37,10 @@ pub fn report(visit: &Visit, report: &GateReport) -> View {
                 change(pool.ratio.value)
             ]
         });
-    let total = cases.clone().count() + pools.clone().count();
+    // A pool is news only if none of its cases stands out alone.
+    let rows: Vec<_> =
+        if cases.clone().next().is_some() { cases.collect() } else { pools.collect() };
+    let total = rows.len();
     let columns = [
         prose("Case"),
         prose("Where"),
@@ -57,7 +60,7 @@ pub fn report(visit: &Visit, report: &GateReport) -> View {
     let content = views![
         p("", sentence(&report.summary)),
         (!changed.is_empty()).then(|| p("", format!("What changed: {}", changed.join("; ")))),
-        table(&columns, cases.chain(pools).take(MOST_SHOWN)),
+        table(&columns, rows.into_iter().take(MOST_SHOWN)),
         left_out(total, MOST_SHOWN, "fabricbench gate lists them all."),
         div("row", views![compare, accept]),
     ];
