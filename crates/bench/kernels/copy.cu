@@ -68,8 +68,9 @@ extern "C" __global__ void copy_local(u8* to, const u8* from, u64 size) {
     if (tail < size) to[tail] = from[tail];
 }
 
-// Fetched again each time, so that a repeated copy crosses the link and not a cache.
-__device__ uint4 load(const uint4* from) { return __ldcv(from); }
+// Past L1, which would serve a small repeated copy at 40 times the link's rate. L2 does not hold
+// the host's or a peer's memory.
+__device__ uint4 load(const uint4* from) { return __ldcg(from); }
 __device__ void store(uint4* to, uint4 value) { __stcg(to, value); }
 
 // The share of worker `worker` of `workers` in `repeats` copies. Loads go out in groups, since a

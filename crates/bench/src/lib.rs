@@ -1,7 +1,5 @@
 //! The measuring harness, the benchmarks and their back ends. All of it runs in worker processes.
 
-#![allow(dead_code, unused_imports)]
-
 mod benchmark;
 mod collective;
 mod copies;

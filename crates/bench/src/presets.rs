@@ -20,7 +20,11 @@ pub fn all() -> Vec<Preset> {
     vec![
         preset("quick", "What this host can do, in a few seconds", quick()),
         preset("node", "Every link inside a host", node()),
-        preset("nvbandwidth", "The equivalents of nvbandwidth's single-host cases", nvbandwidth()),
+        preset(
+            "nvbandwidth",
+            "The equivalents of nvbandwidth's single-host cases",
+            briefly(nvbandwidth()),
+        ),
         preset(
             "deepspeed",
             "DeepSpeed's three kinds of pinned memory, a process each",
@@ -39,9 +43,13 @@ fn quick() -> Vec<Step> {
     let gpu = gpu.chain([step("device-copy").sizes(large), step("peer-copy").sizes(large)]);
     let steps =
         [step("host-copy").sizes(curve)].into_iter().chain(gpu.map(|one| one.need(Need::Optional)));
-    steps
-        .map(|one| one.sampling(Sampling { budget_ms: Some(200), ..Sampling::default() }))
-        .collect()
+    briefly(steps)
+}
+
+/// Enough for a steady link's median to settle. An unsteady one is marked noisy sooner.
+fn briefly(steps: impl IntoIterator<Item = Step>) -> Vec<Step> {
+    let sampling = Sampling { budget_ms: Some(200), ..Sampling::default() };
+    steps.into_iter().map(|step| step.sampling(sampling)).collect()
 }
 
 fn node() -> Vec<Step> {

@@ -146,7 +146,8 @@ pub fn measure(
     let context = Context::primary(Device::find(gpu)?)?;
     let cufile = session.kept(|| CuFile::load(session))?;
 
-    let (fd, mut handle) = (file.file.as_raw_fd() as usize, 0);
+    let plain = file.reopened()?;
+    let (fd, mut handle) = (plain.as_raw_fd() as usize, 0);
     let mut descriptor =
         Descriptor { kind: HANDLE_TYPE_OPAQUE_FD, handle: fd, operations: std::ptr::null() };
     // SAFETY: the file stays open for longer than its handle.

@@ -3,6 +3,7 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
@@ -57,6 +58,14 @@ impl ScratchFile {
             )));
         }
         Ok(Self { file, size, name: name.clone() })
+    }
+
+    /// The same file for direct I/O, without the flags that made it, which cuFile refuses.
+    pub fn reopened(&self) -> Result<File> {
+        let path = format!("/proc/self/fd/{}", self.file.as_raw_fd());
+        let file = File::options().read(true).write(true).open(path);
+        let file = file.map_err(|error| self.failed(error))?;
+        bypass_cache(&file).map(|()| file).map_err(Error::Refused)
     }
 
     pub fn failed(&self, error: io::Error) -> Error {

@@ -12,6 +12,8 @@ use crate::session::Session;
 
 /// Copies queued behind one gate. A full launch queue would block the host with the gate closed.
 const MOST_QUEUED: u32 = 256;
+/// Small copies take several gates to fill a batch.
+const MOST_GATES: u32 = 16;
 /// Background traffic repeats this much more often, so that it outlasts the timed copy.
 const BACKGROUND_FACTOR: u32 = 2;
 
@@ -241,7 +243,7 @@ impl Transfer {
 
 impl Probe for Transfers<'_> {
     fn pace(&self) -> Pace {
-        Pace { most_iterations: self.chunk.min(MOST_QUEUED), ..Pace::new(self.timing) }
+        Pace { most_iterations: MOST_GATES * self.chunk.min(MOST_QUEUED), ..Pace::new(self.timing) }
     }
 
     fn run(&mut self, iterations: u32) -> Result<Batch> {
