@@ -18,8 +18,8 @@ const NAME: &str = "p2pBandwidthLatencyTest";
 pub const TOOL: Tool = Tool {
     openings: &[r"\[?P2P \(Peer-to-Peer\) GPU"],
     phrases: &[
-        r"(?:Uni|Bi)directional P2P=(?:En|Dis)abled Bandwidth",
-        r"P2P=(?:En|Dis)abled Latency",
+        r"(?:Uni|Bi)directional P2P=(?:En|Dis)abled Bandwidth (?:\(P2P \w+\) )?Matrix",
+        r"P2P=(?:En|Dis)abled Latency (?:\(P2P \w+\) )?Matrix",
     ],
     start: || Box::<Sample>::default(),
 };

@@ -35,6 +35,8 @@ fn unknown_input_is_refused_with_the_formats_tried() {
         let message = refusal(input);
         assert!(message.starts_with("log: ") && message.contains("nvbandwidth"), "{message}");
     }
+    let notes = "No Collective test starting line with nThread 8, and P2P=Disabled Latency is high";
+    assert!(refusal(notes).contains("its format is not known"));
     assert!(refusal(b"PK\x03\x04...").contains("save it as CSV"));
 }
 

@@ -12,8 +12,8 @@ use crate::read::log::{Line, Reader, Tool};
 pub const TOOL: Tool = Tool {
     openings: &[
         r"nccl-tests version \d",
-        r"Collective test starting",
-        r"nThreads?:? \d",
+        r"Collective test starting:",
+        r"nThreads?:? \d+ nGpus",
         r"size(?: \(B\))? count(?: \(elements\))? type",
     ],
     phrases: &[
