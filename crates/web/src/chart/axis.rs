@@ -202,8 +202,8 @@ mod tests {
         );
         assert_eq!(labels(Axis::log(Unit::Bandwidth), &[0.1, 55.0]), ["0.1", "1", "10"]);
         assert_eq!(
-            labels(Axis::log(Unit::Micros), &[400.0, 5e3]),
-            ["500 µs", "1 ms", "2 ms", "5 ms"]
+            labels(Axis::log(Unit::Micros), &[400.0, 1e4]),
+            ["500 µs", "1 ms", "2 ms", "5 ms", "10 ms"]
         );
         assert_eq!(
             labels(Axis::linear(Unit::Ratio), &[1.0]),

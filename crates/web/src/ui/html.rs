@@ -99,7 +99,6 @@ pub fn list(class: &'static str, items: impl IntoIterator<Item = View>) -> View 
 
 /// `href` must be one of our own paths, or have passed [`outside_link`].
 pub fn anchor(class: &'static str, href: String, current: bool, content: View) -> View {
-    let class = (!class.is_empty()).then_some(class);
     view! { <a class=class href=href aria-current=current.then_some("true")>{content}</a> }
         .into_any()
 }
@@ -153,7 +152,7 @@ mod tests {
         let text = "<!><script>\"";
         assert_eq!(
             render(link(text, element("textarea", "", text))),
-            "<a href=\"&lt;!&gt;&lt;script&gt;&quot;\"><textarea>&lt;!&gt;&lt;script&gt;\"</textarea></a>"
+            "<a href=\"&lt;!&gt;&lt;script&gt;&quot;\" class=\"\"><textarea>&lt;!&gt;&lt;script&gt;\"</textarea></a>"
         );
     }
 

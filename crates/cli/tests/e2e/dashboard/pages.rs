@@ -250,8 +250,9 @@ fn a_new_token_is_shown_once_and_can_be_revoked() {
     let shown = post(&controller, "/access", "name=ci&role=runner&days=30");
     let secret = shown.split_once("<pre>").unwrap().1.split_once("</pre>").unwrap().0;
     assert!(!page(&controller, "/access").contains(secret));
-    let list_runs =
-        || controller.command("runs").env("FABRICBENCH_TOKEN", secret).output().unwrap().status;
+    let list_runs = || {
+        controller.command("runs list").env("FABRICBENCH_TOKEN", secret).output().unwrap().status
+    };
     assert!(list_runs().success());
     post(&controller, "/access/revoke", "id=ci");
     assert!(!list_runs().success());
