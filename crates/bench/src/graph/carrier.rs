@@ -27,13 +27,12 @@ pub trait Carrier {
     /// reads its input.
     fn steps(&mut self, job: &Job) -> Result<Vec<Step>>;
 
-    /// Waits for whole operations.
-    fn wait(&self, station: &Station) -> Result<()>;
+    /// Queues a barrier among the GPUs. A rank that started an operation early could deliver its
+    /// rows before their receiver's clock had started.
+    fn line_up(&self, station: &Station) -> Result<()>;
 
-    /// Waits for the transfers of kernels that ran without the rest of their operation.
-    fn complete(&self, station: &Station) -> Result<()> {
-        self.wait(station)
-    }
+    /// Waits for the stream, and returns early if a peer is lost.
+    fn wait(&self, station: &Station) -> Result<()>;
 
     fn observe(&self, request: &Request) -> RankReport;
 }

@@ -12,6 +12,7 @@ use super::carrier::Carrier;
 use super::exchange::Area;
 use super::station::sharers;
 use super::steps::{Job, Step};
+use crate::collective::fatal;
 use crate::cuda::DeviceMemory;
 use crate::error::{Error, Result};
 use crate::gpu::gate_timed_out;
@@ -28,7 +29,9 @@ pub fn measure(
     let kernels =
         || steps.iter().filter(|step| step.moves_rows).try_for_each(|step| (step.queue)(stream));
     record(KERNEL_US, &time(job, &kernels, result.parts.len())?, result);
-    carrier.complete(job.station)?;
+    // The barrier completes the transfers that the kernels started.
+    carrier.line_up(job.station).map_err(fatal)?;
+    carrier.wait(job.station)?;
     let share = result.observed.number(KERNEL_US).zip(result.time_us);
     result.observed.set_known(KERNEL_SHARE, share.map(|(kernel, all)| rounded(kernel / all.0)));
     match time_copy(job, result.parts.len()) {

@@ -10,8 +10,8 @@ use super::exchange::{Block, Exchange};
 use super::request::Request;
 use super::station::Station;
 use super::steps::{Job, Step};
-use crate::collective::RankReport;
 use crate::collective::nccl::{Communicator, Elements, Library};
+use crate::collective::{RankReport, fatal};
 use crate::cuda::DeviceMemory;
 use crate::error::Result;
 use crate::session::Session;
@@ -19,6 +19,8 @@ use crate::session::Session;
 struct Nccl {
     communicator: Rc<Communicator>,
     memory: Option<DeviceMemory>,
+    /// For barriers.
+    scratch: DeviceMemory,
 }
 
 pub fn start(session: &Session) -> Result<(Station, Box<dyn Carrier>)> {
@@ -26,7 +28,8 @@ pub fn start(session: &Session) -> Result<(Station, Box<dyn Carrier>)> {
         Library::load(session, gpu).map(|library| (library.device, library))
     })?;
     let communicator = Rc::new(Communicator::join(session, library, &station.context)?);
-    Ok((station, Box::new(Nccl { communicator, memory: None })))
+    let scratch = DeviceMemory::new(&station.context, Bytes(1)).map_err(fatal)?;
+    Ok((station, Box::new(Nccl { communicator, memory: None, scratch })))
 }
 
 impl Carrier for Nccl {
@@ -67,6 +70,11 @@ impl Carrier for Nccl {
         let (pack, local, unpack) =
             (job.copy(&pack)?, job.deliver(&direct)?, job.deliver(&unpack)?);
         Ok([job.clear(), pack, Some(transfer), local, unpack].into_iter().flatten().collect())
+    }
+
+    fn line_up(&self, station: &Station) -> Result<()> {
+        // SAFETY: the byte lives as long as the worker.
+        unsafe { self.communicator.barrier(self.scratch.address, &station.stream) }
     }
 
     fn wait(&self, station: &Station) -> Result<()> {

@@ -1,7 +1,7 @@
 //! One case beneath the harness: whole operations, which take as long as their slowest rank.
 
 use fabricbench_model::observed::Timing;
-use fabricbench_model::{Bytes, Micros, Phase, hostlist};
+use fabricbench_model::{Bytes, Phase, hostlist};
 
 use super::carrier::Carrier;
 use super::data::{Data, Difference};
@@ -11,8 +11,6 @@ use crate::collective::fatal;
 use crate::error::{Error, Result};
 use crate::harness::{Batch, Pace, Probe};
 
-/// A longer operation hides the spread with which ranks leave a barrier.
-const SHORT_OPERATION: Micros = Micros(2000.0);
 /// Rows pass between the host and the GPU in chunks of about this many floats.
 const CHUNK_FLOATS: u32 = 1 << 20;
 /// Not a number, so that nothing that is added to it can look right.
@@ -24,8 +22,6 @@ pub struct Run<'a> {
     steps: &'a [Step],
     data: Data,
     output: Area,
-    /// The time of one operation in the last batch, which is the same on every rank.
-    latest: Micros,
 }
 
 impl<'a> Run<'a> {
@@ -36,7 +32,7 @@ impl<'a> Run<'a> {
         session.enter(Phase::Measurement);
         let data = Data::new(request.operation, &request.graph, session.rank, edges, request.width);
         let (input, output) = request.operation.orient(Area::Edges, Area::Owned);
-        let mut run = Self { job, carrier, steps, data, output, latest: Micros(f64::INFINITY) };
+        let mut run = Self { job, carrier, steps, data, output };
         run.in_chunks(run.data.input_rows(), |first, rows| {
             run.data.fill(first, rows);
             // SAFETY: the rows lie within the input's area.
@@ -61,7 +57,7 @@ impl<'a> Run<'a> {
 
     fn queue(&self, operations: u32) -> Result<()> {
         let mut steps = (0..operations).flat_map(|_| self.steps);
-        steps.try_for_each(|step| (step.queue)(&self.job.station.stream)).map_err(fatal)
+        steps.try_for_each(|step| (step.queue)(&self.job.station.stream))
     }
 
     fn wrong(&self, difference: Difference) -> Error {
@@ -93,12 +89,9 @@ impl Probe for Run<'_> {
     fn run(&mut self, iterations: u32) -> Result<Batch> {
         let Job { session, station, .. } = self.job;
         station.team.agree(session, Ok(()))?;
-        // An untimed operation lines the GPUs up more closely than the hosts' barrier can.
-        self.queue((self.latest.0 < SHORT_OPERATION.0).into())?;
+        self.carrier.line_up(station).map_err(fatal)?;
         let own = station.time(|| self.queue(iterations), || self.carrier.wait(station));
-        let batch = station.slowest(session, own)?;
-        self.latest = Micros(batch.time.0 / f64::from(iterations));
-        Ok(batch)
+        station.slowest(session, own)
     }
 
     /// The outbox and the inbox too, or they could deliver what an earlier operation left.

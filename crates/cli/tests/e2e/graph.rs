@@ -125,7 +125,8 @@ fn a_lost_or_frozen_rank_is_blamed_and_its_gpu_freed() {
     let agents = ["a", "b"].map(|name| controller.agent(name, &libraries));
     let sweep = "run graph-scatter --devices 0 --env graph --set graph=dgraph --set width=4,8";
     for signal in ["KILL", "STOP"] {
-        let mut launch = controller.command(&format!("{sweep} --duration 1s --detach"));
+        let mut launch =
+            controller.command(&format!("{sweep} --duration 1s --case-timeout 15s --detach"));
         let id = launch.finish().exits(0).stdout.trim().to_owned();
         wait_for("the first case", || controller.run(&id).measurements.pop());
         Process::signal_id(agents[1].process.children()[0], signal);

@@ -7,7 +7,7 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use std::{ptr, thread};
 
-use fabricbench_model::collective::DataType;
+use fabricbench_model::collective::{DataType, ReduceOp};
 use fabricbench_model::observed::{self, Transport};
 use fabricbench_model::{Observed, Phase, hostlist};
 use serde::{Deserialize, Serialize};
@@ -120,6 +120,19 @@ impl Communicator {
             (self.api.ncclRecv)(to.address, count, dtype, peer as c_int, self.raw, stream.bound()?)
         };
         self.api.check("ncclRecv", status)
+    }
+
+    /// Holds the stream until every rank's has come this far.
+    ///
+    /// # Safety
+    /// `scratch` must be a byte of device memory that stays valid until then.
+    pub unsafe fn barrier(&self, scratch: u64, stream: &Stream) -> Result<()> {
+        let (dtype, op) = (api::type_code(DataType::U8), api::op_code(ReduceOp::Max));
+        let stream = stream.bound()?;
+        // SAFETY: the communicator is alive, and the caller vouches for the memory.
+        let status =
+            unsafe { (self.api.ncclAllReduce)(scratch, scratch, 1, dtype, op, self.raw, stream) };
+        self.api.check("ncclAllReduce", status)
     }
 
     /// Waits for the stream, and returns early if a peer dies or is cut off. A frozen peer raises

@@ -182,9 +182,8 @@ impl Carrier for Nvshmem {
         Ok(())
     }
 
-    fn complete(&self, station: &Station) -> Result<()> {
-        (self.barrier().queue)(&station.stream)?;
-        self.wait(station)
+    fn line_up(&self, station: &Station) -> Result<()> {
+        (self.barrier().queue)(&station.stream)
     }
 
     fn observe(&self, request: &Request) -> RankReport {
