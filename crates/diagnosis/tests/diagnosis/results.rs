@@ -289,6 +289,8 @@ fn a_wider_test_does_not_widen_a_finding() {
     let mut run = racks.answer(&toml::from_str(text).unwrap()).unwrap();
     check(&diagnose(&[&run], &Context::default()), 1, &["gpu node03 3"]);
     run.measurements.retain(|one| one.benchmark == "all-reduce");
+    check(&diagnose(&[&run], &Context::default()), 1, &["host node03"]);
+    run.hosts.iter_mut().for_each(|host| host.inventory = None);
     check(&diagnose(&[&run], &Context::default()), 1, &["undetermined node[01-04]"]);
 
     let copy = |gpus: &[u32]| result("peer-copy", on_gpus(gpus), 25.0, 0);
@@ -296,4 +298,14 @@ fn a_wider_test_does_not_widen_a_finding() {
     let ring = result("peer-pattern", on_gpus(&[0, 1, 2]), 75.0, 0);
     results.extend([ring, copy(&[0, 1])].map(|one| one.ended(Outcome::WrongData, "byte 5")));
     check(&judged(results), 1, &["link"]);
+}
+
+#[test]
+fn a_cold_first_result_accuses_no_gpu() {
+    let rates = [70.0, 407.0, 407.0, 407.0, 407.0, 407.0, 407.0, 407.0];
+    let twice =
+        (0..).zip(rates).map(|(at, rate)| result("device-copy", on_gpus(&[at % 4]), rate, at));
+    let diagnosis = judged(twice.collect());
+    check(&diagnosis, 0, &[]);
+    assert!(diagnosis.notes.iter().any(|note| note.contains("slow only once")));
 }

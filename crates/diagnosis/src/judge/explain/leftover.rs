@@ -116,7 +116,11 @@ impl<'a> Explainer<'a, '_> {
             let same_way = |index: &usize| self.results[*index].trial.ends == trial.ends;
             let good = self.good(a).filter(same_way).count();
             // Any other process can slow a host's memory or disk for a while.
-            let disturbed = trial.repeatable && trial.domain == Domain::Host && good > 0;
+            let busy = trial.repeatable && trial.domain == Domain::Host && good > 0;
+            // The first result of a tool with no warm-up finds the GPU's clocks low.
+            let cold = (lapses.len(), trial.ends.len()) == (1, 1)
+                && self.good(a).any(|index| self.results[index].trial.run == trial.run);
+            let disturbed = busy || cold;
             if !self.is_confirmed(&lapses) || (disturbed && self.symptom == Symptom::Slow) {
                 self.out.unconfirmed.push(trial);
                 continue;
