@@ -12,7 +12,6 @@ use crate::error::{Error, Result};
 pub struct DeviceMemory {
     context: Context,
     pub address: u64,
-    pub size: Bytes,
 }
 
 impl DeviceMemory {
