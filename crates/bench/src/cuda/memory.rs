@@ -24,11 +24,9 @@ impl DeviceMemory {
             CUresult::CUDA_ERROR_OUT_OF_MEMORY => {
                 Err(too_little_memory(size, context.free_memory()?))
             }
-            status => check("cuMemAlloc", status).map(|()| Self {
-                context: context.clone(),
-                address,
-                size,
-            }),
+            status => {
+                check("cuMemAlloc", status).map(|()| Self { context: context.clone(), address })
+            }
         }
     }
 }
