@@ -63,9 +63,7 @@ def main() -> None:
 
     widths = sorted([1, 3, 33, 1001, WIDEST - 1, *(1 << power for power in range(2, 21))])
     misses = report(pairs(options, "graph=dgraph", "width=" + ",".join(map(str, widths))))
-    misses += report(
-        pairs(options, "graph=uniform", f"edge_count={1 << 20}", "width=1,4,33,128")
-    )
+    misses += report(pairs(options, "graph=uniform", f"edge_count={1 << 20}", "width=1,4,33,128"))
     sys.exit("\n".join(misses) or None)
 
 
