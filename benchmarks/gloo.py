@@ -7,6 +7,7 @@ import os
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
@@ -24,7 +25,7 @@ def direct(rank: int, store: str, size: int, samples: int) -> None:
     dist.init_process_group("gloo", init_method=f"file://{store}", rank=rank, world_size=RANKS)
     whole, other = torch.ones(size // 4), torch.ones(size // 4)
     chunk, chunks = torch.ones(size // 4 // RANKS), list(other.chunk(RANKS))
-    calls = {
+    calls: dict[str, Callable[[], object]] = {
         "all-to-all": lambda: dist.all_to_all_single(other, whole),
         "all-reduce": lambda: dist.all_reduce(whole),
         "all-gather": lambda: dist.all_gather(chunks, chunk),
