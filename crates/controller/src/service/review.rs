@@ -126,7 +126,10 @@ impl Service {
         let run = self.load_for_review(summary).await?;
         let rounds = self.earlier_rounds(summary).await?;
         let went_to_its_end = matches!(summary.info.state, RunState::Complete | RunState::Partial);
-        let is_gated = went_to_its_end && is_news(summary);
+        // Imports that name no cluster may each come from another machine.
+        let is_stray =
+            summary.info.origin.kind == OriginKind::Imported && summary.info.tags.cluster.is_none();
+        let is_gated = went_to_its_end && is_news(summary) && !is_stray;
         let largest_whole = if is_large(summary) { 0 } else { LARGEST_WHOLE_RUN };
         let past = match is_gated {
             true => self.past(summary, &[], HISTORY_MEASUREMENTS, largest_whole).await?,

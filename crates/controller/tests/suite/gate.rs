@@ -70,6 +70,21 @@ async fn a_baseline_holds_only_runs_of_the_same_cluster_and_kind() {
     assert_eq!(gate(&served, &candidate).await.baseline_kind, BaselineKind::History);
 }
 
+#[tokio::test]
+async fn imports_with_no_cluster_are_not_held_against_each_other_unasked() {
+    let served = Served::start().await;
+    let mut last = RunId::default();
+    for (minutes_ago, gbs) in [(50, 50.0), (40, 50.1), (30, 12.0)] {
+        let mut stray = run(minutes_ago, gbs);
+        (stray.info.origin.kind, stray.info.tags.cluster) = (OriginKind::Imported, None);
+        last = served.post(&stray).await;
+    }
+    served.controller.service().review_pending().await.unwrap();
+    let status = served.admin.status(&last, Default::default()).await.unwrap();
+    assert_eq!(status.summary.standing, None);
+    assert_eq!(gate(&served, &last).await.verdict, Verdict::Finding);
+}
+
 /// A webhook on loopback that fails its first delivery.
 async fn webhook() -> (String, mpsc::UnboundedReceiver<Alert>) {
     let (sender, alerts) = mpsc::unbounded_channel();
