@@ -18,7 +18,7 @@ constexpr int MOST_PER_THREAD = 4;
 struct Store {
     template <typename T>
     static __device__ void apply(T* to, T value) {
-        __stwb(to, value);
+        __stcg(to, value);
     }
 };
 
@@ -42,56 +42,42 @@ struct Add {
     }
 };
 
-// `reciprocal` is 2^63 / divisor, rounded up.
-__device__ unsigned divide(u64 dividend, u64 reciprocal) {
-    return __umul64hi(2 * dividend, reciprocal);
-}
-
-// An element waits twice, for its move and then for its data, so a thread's loads must go out
-// together. Any branch among them makes them wait in turn.
-template <typename T, typename Action, int COUNT>
-__device__ void move_elements(const Move* __restrict__ moves, const unsigned* row,
-                              const unsigned* column) {
-    Move own[COUNT];
-    T values[COUNT];
+// `reciprocal` is 2^63 / per_row, rounded up. A thread loads all of its values before it uses the
+// first, so that their waits overlap.
+template <typename T, typename Action>
+__device__ void move_rows(const Move* __restrict__ moves, u64 elements, u64 per_row,
+                          u64 reciprocal, u64 per_thread) {
+    u64 first = blockIdx.x * per_thread * THREADS + threadIdx.x;
+    u64 end = min(elements, first + per_thread * THREADS);
+    const T* from[MOST_PER_THREAD];
+    T* to[MOST_PER_THREAD];
+    T values[MOST_PER_THREAD];
 #pragma unroll
-    for (int i = 0; i < COUNT; i++) own[i] = moves[row[i]];
-#pragma unroll
-    for (int i = 0; i < COUNT; i++) values[i] = __ldg((const T*)own[i].from + column[i]);
-#pragma unroll
-    for (int i = 0; i < COUNT; i++) Action::apply((T*)own[i].to + column[i], values[i]);
-}
-
-template <typename T, typename Action, int PER_THREAD>
-__device__ void move_rows(const Move* __restrict__ moves, unsigned rows, unsigned per_row,
-                          u64 reciprocal) {
-    u64 first = (u64)blockIdx.x * (PER_THREAD * THREADS) + threadIdx.x;
-    unsigned row[PER_THREAD] = {divide(first, reciprocal)};
-    unsigned column[PER_THREAD] = {(unsigned)first - row[0] * per_row};
-    unsigned whole_rows = divide(THREADS, reciprocal), rest = THREADS - whole_rows * per_row;
-#pragma unroll
-    for (int i = 1; i < PER_THREAD; i++) {
-        bool wraps = column[i - 1] + rest >= per_row;
-        row[i] = row[i - 1] + whole_rows + wraps;
-        column[i] = column[i - 1] + rest - (wraps ? per_row : 0);
+    for (int i = 0; i < MOST_PER_THREAD; i++) {
+        u64 element = first + i * THREADS;
+        if (element < end) {
+            u64 row = __umul64hi(2 * element, reciprocal);
+            unsigned column = (unsigned)element - (unsigned)row * (unsigned)per_row;
+            Move move = moves[row];
+            from[i] = (const T*)move.from + column;
+            to[i] = (T*)move.to + column;
+        }
     }
-    if (row[PER_THREAD - 1] < rows) return move_elements<T, Action, PER_THREAD>(moves, row, column);
 #pragma unroll
-    for (int i = 0; i < PER_THREAD - 1; i++) {
-        if (row[i] < rows) move_elements<T, Action, 1>(moves, row + i, column + i);
+    for (int i = 0; i < MOST_PER_THREAD; i++) {
+        if (first + i * THREADS < end) values[i] = __ldcg(from[i]);
+    }
+#pragma unroll
+    for (int i = 0; i < MOST_PER_THREAD; i++) {
+        if (first + i * THREADS < end) Action::apply(to[i], values[i]);
     }
 }
 
-// `per_thread` is 1 or MOST_PER_THREAD. No row may be both read and written.
-#define KERNEL(name, T, Action)                                                      \
-    extern "C" __global__ void __launch_bounds__(THREADS)                            \
-        name(const Move* __restrict__ moves, u64 rows, u64 per_row, u64 reciprocal,  \
-             u64 per_thread) {                                                       \
-        if (per_thread == 1) {                                                       \
-            move_rows<T, Action, 1>(moves, rows, per_row, reciprocal);               \
-        } else {                                                                     \
-            move_rows<T, Action, MOST_PER_THREAD>(moves, rows, per_row, reciprocal); \
-        }                                                                            \
+#define KERNEL(name, T, Action)                                                                  \
+    extern "C" __global__ void __launch_bounds__(THREADS)                                        \
+        name(const Move* __restrict__ moves, u64 elements, u64 per_row, u64 reciprocal,          \
+             u64 per_thread) {                                                                   \
+        move_rows<T, Action>(moves, elements, per_row, reciprocal, per_thread);                  \
     }
 
 KERNEL(copy_floats, float, Store)

@@ -16,8 +16,8 @@ use crate::session::Session;
 /// Like the next, as in `kernels/graph/rows.cu`.
 const THREADS: u64 = 256;
 const MOST_PER_THREAD: u64 = 4;
-/// Threads take several elements each only once one each would overfill the multiprocessors.
-const THREADS_PER_MULTIPROCESSOR: u64 = 2048;
+/// Threads take several elements each only once every multiprocessor has this many blocks.
+const BLOCKS_PER_MULTIPROCESSOR: u64 = 2;
 
 type Queue = dyn Fn(&Stream) -> Result<()>;
 
@@ -95,10 +95,10 @@ impl<'a> Job<'a> {
         let (name, per_row) = if width % 4 == 0 { (vectors, width / 4) } else { (floats, width) };
         let elements = moves.len() as u64 * per_row;
         let multiprocessors = u64::from(self.station.context.device().multiprocessors()?);
-        let overfills = elements > multiprocessors * THREADS_PER_MULTIPROCESSOR;
-        let per_thread = if overfills { MOST_PER_THREAD } else { 1 };
+        let whole_gpu = multiprocessors * BLOCKS_PER_MULTIPROCESSOR * THREADS;
+        let per_thread = (elements / whole_gpu).clamp(1, MOST_PER_THREAD);
         let blocks = elements.div_ceil(per_thread * THREADS) as u32;
-        let arguments = [moves.len() as u64, per_row, (1u64 << 63).div_ceil(per_row), per_thread];
+        let arguments = [elements, per_row, (1u64 << 63).div_ceil(per_row), per_thread];
         let grid = Launch { blocks, threads: THREADS as u32 };
         // SAFETY: the kernels take these arguments, and touch only the rows that the moves name.
         unsafe { self.kernel(&self.station.rows, name, grid, moves, &arguments) }
