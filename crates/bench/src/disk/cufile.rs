@@ -1,6 +1,7 @@
 //! GPUDirect Storage, through cuFile. The declarations follow `cufile.h`.
 
 use std::ffi::{c_int, c_void};
+use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
 
@@ -20,6 +21,9 @@ use crate::gpu::{Ctx, Rig};
 use crate::session::Session;
 
 const HANDLE_TYPE_OPAQUE_FD: c_int = 1;
+/// `CU_FILE_IO_NOT_SUPPORTED`, and `CU_FILE_HANDLE_NOT_REGISTERED`, which is what registering
+/// gives for a volume that udev does not describe.
+const UNUSABLE_VOLUME: [c_int; 2] = [5008, 5027];
 /// `CU_FILE_NVME_P2P_SUPPORTED`: the kernel's own peer-to-peer DMA, which needs no nvidia-fs.
 const NVME_P2P: u32 = 1 << 11;
 
@@ -110,6 +114,24 @@ impl CuFile {
         }
     }
 
+    /// The file must stay open for longer than the handle.
+    fn register(&self, file: &File) -> Result<usize> {
+        let (fd, mut handle) = (file.as_raw_fd() as usize, 0);
+        let mut descriptor =
+            Descriptor { kind: HANDLE_TYPE_OPAQUE_FD, handle: fd, operations: std::ptr::null() };
+        // SAFETY: cuFile reads the descriptor, and writes one handle.
+        let status = unsafe { (self.register_file)(&mut handle, &mut descriptor) };
+        if UNUSABLE_VOLUME.contains(&status.error) {
+            return Err(Error::Skipped(format!(
+                "cuFile cannot use the scratch folder's file system (error {}): choose a folder \
+                 that `gdscheck -p` supports, and in a container mount /run/udev. Set \
+                 CUFILE_LOGFILE_PATH for cuFile's own account",
+                status.error
+            )));
+        }
+        status.check("cuFileHandleRegister").map(|()| handle)
+    }
+
     /// cuFile does not say whether it fell back to ordinary I/O for a file. With nvidia-fs, direct
     /// transfers bypass the counters of `read` and `write`; with peer-to-peer DMA they do not, and
     /// the answer is unknown.
@@ -146,13 +168,7 @@ pub fn measure(
     let context = Context::primary(Device::find(gpu)?)?;
     let cufile = session.kept(|| CuFile::load(session))?;
 
-    let plain = file.reopened()?;
-    let (fd, mut handle) = (plain.as_raw_fd() as usize, 0);
-    let mut descriptor =
-        Descriptor { kind: HANDLE_TYPE_OPAQUE_FD, handle: fd, operations: std::ptr::null() };
-    // SAFETY: the file stays open for longer than its handle.
-    unsafe { (cufile.register_file)(&mut handle, &mut descriptor) }
-        .check("cuFileHandleRegister")?;
+    let (file, handle) = file.registered(|file| cufile.register(file))?;
     // SAFETY: the handle was registered, and the threads that use it have ended by then.
     let _file = Undo(|| unsafe { (cufile.deregister_file)(handle) });
     // SAFETY: the buffer is taken for the whole case.
@@ -179,7 +195,7 @@ pub fn measure(
             _ => io::Error::other(format!("cuFile error {}", -moved)),
         })
     });
-    let probe = Direct::new(file, layout, Box::new(queue), stage)?;
+    let probe = Direct::new(&file, layout, Box::new(queue), stage)?;
     let before = io_counter(counter);
     probe.measure(session, sampling, result)?;
     let through_calls =

@@ -3,9 +3,8 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
 
 use fabricbench_model::{Bytes, PlannedCase};
 
@@ -25,6 +24,7 @@ pub struct ScratchFile {
     pub size: Bytes,
     /// The folder's name. Its path stays on this host.
     name: String,
+    folder: PathBuf,
 }
 
 impl ScratchFile {
@@ -57,15 +57,19 @@ impl ScratchFile {
                  a reserve of {RESERVE}: choose a smaller size, or free some space"
             )));
         }
-        Ok(Self { file, size, name: name.clone() })
+        Ok(Self { file, size, name: name.clone(), folder: folder.clone() })
     }
 
-    /// The same file for direct I/O, without the flags that made it, which cuFile refuses.
-    pub fn reopened(&self) -> Result<File> {
-        let path = format!("/proc/self/fd/{}", self.file.as_raw_fd());
-        let file = File::options().read(true).write(true).open(path);
-        let file = file.map_err(|error| self.failed(error))?;
-        bypass_cache(&file).map(|()| file).map_err(Error::Refused)
+    /// Another empty file like this one, which has a name for just as long as `register` runs.
+    /// cuFile opens a file again by its name when it is registered, and never later.
+    pub fn registered<T>(&self, register: impl FnOnce(&File) -> Result<T>) -> Result<(Self, T)> {
+        let while_named = |file: &File| {
+            bypass_cache(file).map_err(Error::Refused)?;
+            register(file)
+        };
+        let (file, handle) =
+            briefly_named_in(&self.folder, while_named).map_err(|error| self.failed(error))?;
+        Ok((Self { file, name: self.name.clone(), folder: self.folder.clone(), ..*self }, handle?))
     }
 
     pub fn failed(&self, error: io::Error) -> Error {
@@ -145,10 +149,16 @@ fn unnamed_in(folder: &Path) -> io::Result<File> {
             opened => return Ok(opened?.into()),
         }
     }
-    // Where the file system cannot do that, as NFS cannot, the file has a name while still empty.
+    // Where the file system cannot do that, as NFS cannot.
+    briefly_named_in(folder, |_| ()).map(|(file, ())| file)
+}
+
+/// The file is empty for as long as it has a name.
+fn briefly_named_in<T>(folder: &Path, meanwhile: impl FnOnce(&File) -> T) -> io::Result<(File, T)> {
     let path = folder.join(format!(".fabricbench-{:016x}", rand::random::<u64>()));
-    let file = File::options().read(true).write(true).create_new(true).open(&path)?;
-    std::fs::remove_file(path).map(|()| file)
+    let file = File::options().read(true).write(true).create_new(true).mode(0o600).open(&path)?;
+    let outcome = meanwhile(&file);
+    std::fs::remove_file(path).map(|()| (file, outcome))
 }
 
 #[cfg(target_os = "linux")]
