@@ -11,7 +11,7 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
 use super::fabric::End;
-use super::host::{Fault, Host};
+use super::host::Host;
 use super::memory::{self, Contents, Piece};
 use super::sensor::Sensor;
 use super::timeline::{Step, Timeline};
@@ -123,13 +123,7 @@ impl Driver {
         let path = self.host.path(from.end, to.end, direct);
         // These block the caller, who then cannot open the gate.
         self.gate_timed_out |= self.held.is_some() && (unpinned || !direct);
-        if self.host.faults.contains(&Fault::Crash { size: route.to.size }) {
-            eprintln!("simulated crash in a copy of {}", route.to.size);
-            std::process::abort();
-        }
-        while self.host.faults.contains(&Fault::Hang { size: route.to.size }) {
-            std::thread::park();
-        }
+        self.host.faults.iter().for_each(|fault| fault.strike(route.to.size));
         Ok(Step::Flow(route.to.size.0 as f64 * f64::from(repeats) * self.slowness, path))
     }
 
@@ -187,24 +181,6 @@ impl Driver {
     fn write(&mut self, span: Span, data: Vec<Piece>) {
         if let Some(buffer) = self.buffers.get_mut(&span.buffer) {
             buffer.contents.write(span.offset, data);
-        }
-    }
-}
-
-impl Fault {
-    fn spoil(&self, ends: (Option<u32>, Option<u32>), data: Vec<Piece>) -> Vec<Piece> {
-        let before = |offset| memory::slice(&data, 0..offset);
-        let after = |offset| memory::slice(&data, offset..u64::MAX);
-        match *self {
-            Self::Corrupt { from, to, offset } if (from, to) == ends => {
-                let flipped = after(offset).first().map(|rest| Piece::literal(&[rest.byte(0) ^ 4]));
-                [before(offset), Vec::from_iter(flipped), after(offset + 1)].concat()
-            }
-            Self::Shift { from, to, offset, by } if (from, to) == ends => {
-                [before(offset), after(offset + by)].concat()
-            }
-            Self::Drop { from, to, offset } if (from, to) == ends => before(offset),
-            _ => data,
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Which parts of a simulated host a copy passes through, and how fast each is.
 
-use super::host::{Fault, Host};
+use super::fault::Fault;
+use super::host::Host;
 
 /// What is left of a link's rate after packet overhead.
 const PCIE_EFFICIENCY: f64 = 0.87;

@@ -6,10 +6,12 @@ use fabricbench_model::inventory::{
 use fabricbench_model::{Bandwidth, Bytes, Inventory};
 use serde::Deserialize;
 
+use super::fault::Fault;
+
 const BUILT_IN: [(&str, &str); 2] =
     [("nvlink8", include_str!("hosts/nvlink8.toml")), ("pcie4", include_str!("hosts/pcie4.toml"))];
 const MOST_GPUS: u32 = 16;
-const NVLINKS: u32 = 18;
+pub const NVLINKS: u32 = 18;
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -33,62 +35,6 @@ pub struct Host {
     pub seed: Option<u64>,
     #[serde(default)]
     pub faults: Vec<Fault>,
-}
-
-/// In a path, an absent end is the host.
-#[derive(Debug, Clone, PartialEq, Deserialize)]
-#[serde(tag = "kind", rename_all = "kebab-case", deny_unknown_fields)]
-pub enum Fault {
-    PcieLink {
-        gpu: u32,
-        generation: u32,
-        width: u32,
-    },
-    NvlinksDown {
-        gpu: u32,
-        links: u32,
-    },
-    NoPeerAccess {
-        gpu: u32,
-    },
-    SlowPath {
-        from: Option<u32>,
-        to: Option<u32>,
-        factor: f64,
-    },
-    /// One byte arrives with a bit flipped.
-    Corrupt {
-        from: Option<u32>,
-        to: Option<u32>,
-        offset: u64,
-    },
-    /// From the offset on, each byte is the one that should lie `by` further on.
-    Shift {
-        from: Option<u32>,
-        to: Option<u32>,
-        offset: u64,
-        by: u64,
-    },
-    /// Nothing from the offset on arrives.
-    Drop {
-        from: Option<u32>,
-        to: Option<u32>,
-        offset: u64,
-    },
-    /// Another process uses the GPU, once this many operations were queued.
-    Busy {
-        gpu: u32,
-        #[serde(default)]
-        after: u64,
-    },
-    /// A copy of this size kills the worker.
-    Crash {
-        size: Bytes,
-    },
-    /// A copy of this size never ends.
-    Hang {
-        size: Bytes,
-    },
 }
 
 impl Host {
@@ -120,18 +66,6 @@ impl Host {
             (0..self.gpus.min(MOST_GPUS))
                 .map(|gpu| self.pcie_of(gpu).rate().map_or(0.0, |rate| rate.0)),
         );
-        let sound = |fault: &Fault| match *fault {
-            Fault::NvlinksDown { gpu, links } => gpu < self.gpus && links < NVLINKS,
-            Fault::PcieLink { gpu, .. } | Fault::NoPeerAccess { gpu } | Fault::Busy { gpu, .. } => {
-                gpu < self.gpus
-            }
-            Fault::SlowPath { factor, .. } if !(0.001..=1.0).contains(&factor) => false,
-            Fault::SlowPath { from, to, .. }
-            | Fault::Corrupt { from, to, .. }
-            | Fault::Shift { from, to, .. }
-            | Fault::Drop { from, to, .. } => from.max(to).is_some_and(|gpu| gpu < self.gpus),
-            Fault::Crash { .. } | Fault::Hang { .. } => true,
-        };
         if !(1..=MOST_GPUS).contains(&self.gpus) {
             Err("gpus must be from 1 to 16")
         } else if !(1..=self.gpus).contains(&self.sockets) || self.gpus_per_switch == 0 {
@@ -140,7 +74,7 @@ impl Host {
             Err("every rate must be positive, and every PCIe generation from 1 to 6")
         } else if !(0.0..=0.2).contains(&self.noise) {
             Err("noise must be from 0 to 0.2")
-        } else if !self.faults.iter().all(sound) {
+        } else if !self.faults.iter().all(|fault| fault.fits(self.gpus)) {
             Err("a fault must name GPUs that exist, a factor of 0.001 to 1, and under 18 links")
         } else {
             Ok(())

@@ -3,6 +3,7 @@
 
 mod driver;
 mod fabric;
+mod fault;
 mod host;
 mod memory;
 mod sensor;

@@ -6,7 +6,8 @@ use std::rc::Rc;
 
 use fabricbench_model::inventory::PcieLink;
 
-use super::host::{Fault, Host};
+use super::fault::Fault;
+use super::host::Host;
 use crate::watch;
 
 pub struct Sensor {
