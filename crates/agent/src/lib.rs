@@ -48,6 +48,7 @@ impl Agent {
             host_name: config.host_name(),
             setup: config.setup.clone(),
             token: config.token.clone(),
+            has_remote_peers: !link::Address::new(&config.controller, &config.trust)?.is_loopback(),
         };
         Self::start_with(config, Arc::new(workers)).await
     }
@@ -100,7 +101,9 @@ pub async fn survey(
     setup: &HostSetup,
 ) -> Result<Survey, AgentError> {
     let (command, host_name, setup) = (command.clone(), host_name.to_owned(), setup.clone());
-    process::Processes { command, host_name, setup, token: None }.survey().await
+    process::Processes { command, host_name, setup, token: None, has_remote_peers: false }
+        .survey()
+        .await
 }
 
 fn hex(bytes: &[u8]) -> String {

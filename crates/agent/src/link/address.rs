@@ -1,6 +1,7 @@
 //! Where the controller is, and how to open a connection to it.
 
 use std::io;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use fabricbench_proto::v1::control_client::ControlClient;
@@ -45,6 +46,10 @@ impl Address {
         };
         let port = url.port_u16().unwrap_or(if tls.is_some() { 443 } else { 80 });
         Ok(Self { url, host, port, tls })
+    }
+
+    pub(crate) fn is_loopback(&self) -> bool {
+        self.host == "localhost" || self.host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
     }
 
     pub(super) async fn connect(&self) -> Result<ControlClient<Channel>, Setback> {

@@ -1,4 +1,4 @@
-//! Keeps other runs on this machine off a worker's GPUs and disks, whoever started them.
+//! Keeps other runs on this machine off a worker's GPUs, disks and network, whoever started them.
 //!
 //! Each device has a file, and each run a byte of it that its workers lock for reading. A worker
 //! has the device if no other byte is locked. So the ranks of one run can share a GPU, no user needs
@@ -26,8 +26,9 @@ pub(super) async fn acquire(
     worker: &WorkerId,
     task: &Task,
     setup: &HostSetup,
+    has_remote_peers: bool,
 ) -> Result<Vec<File>, String> {
-    let devices = devices(task, worker.rank, setup);
+    let devices = devices(task, worker.rank, setup, has_remote_peers);
     // Half the time that the other ranks allow, so that they are told the cause.
     let deadline = Instant::now() + LONGEST_WAIT.min(Duration::from_secs(task.case_timeout_s) / 2);
     loop {
@@ -44,7 +45,12 @@ pub(super) async fn acquire(
 }
 
 /// The name that a user knows each device by, under the name of its file.
-fn devices(task: &Task, rank: u32, setup: &HostSetup) -> BTreeMap<String, String> {
+fn devices(
+    task: &Task,
+    rank: u32,
+    setup: &HostSetup,
+    has_remote_peers: bool,
+) -> BTreeMap<String, String> {
     if task.cases.iter().all(|case| case.flags.contains(&Flag::Simulated)) {
         return BTreeMap::new();
     }
@@ -60,7 +66,14 @@ fn devices(task: &Task, rank: u32, setup: &HostSetup) -> BTreeMap<String, String
             format!("the disk of scratch `{name}`"),
         ))
     });
-    gpus.chain(disks).collect()
+    let spans_hosts = task.ranks.iter().any(|rank| rank.host != task.ranks[0].host);
+    gpus.chain(disks).chain((spans_hosts && has_remote_peers).then(network)).collect()
+}
+
+/// Libraries choose their NICs only as they connect, so all of this namespace's are locked.
+fn network() -> (String, String) {
+    let namespace = fs::metadata("/proc/self/ns/net").map_or(0, |found| found.ino());
+    (format!("network-{namespace}"), "the network".to_owned())
 }
 
 /// All or none. A device whose file cannot be locked at all is used without.
@@ -119,7 +132,20 @@ fn claim(_: &File, _: i64) -> io::Result<bool> {
 
 #[cfg(all(test, target_os = "linux"))]
 mod tests {
+    use fabricbench_model::{PlannedCase, Rank};
+
     use super::*;
+
+    #[test]
+    fn only_traffic_that_leaves_the_machine_locks_the_network() {
+        let locked = |hosts: [&str; 2], has_remote_peers| {
+            let ranks = hosts.map(|host| Rank { host: host.into(), ..Rank::default() }).into();
+            let task = Task { ranks, cases: vec![PlannedCase::default()], ..Task::default() };
+            Vec::from_iter(devices(&task, 0, &HostSetup::default(), has_remote_peers).into_values())
+        };
+        assert_eq!(locked(["a", "b"], true), ["the network"]);
+        assert!(locked(["a", "a"], true).is_empty() && locked(["a", "b"], false).is_empty());
+    }
 
     #[test]
     fn ranks_of_one_run_share_a_gpu_and_another_run_waits() {

@@ -42,6 +42,8 @@ pub(crate) struct Processes {
     pub(crate) setup: HostSetup,
     /// To be kept from workers, under whatever name the environment holds it.
     pub(crate) token: Option<String>,
+    /// Agents that reach their controller on loopback are taken to be on one machine.
+    pub(crate) has_remote_peers: bool,
 }
 
 #[async_trait]
@@ -85,7 +87,8 @@ impl Workers for Processes {
         {
             return WorkerEvent::Refused(error.to_string());
         }
-        let _locks = match end.run_until_cancelled(locks::acquire(&id, &task, &self.setup)).await {
+        let locks = locks::acquire(&id, &task, &self.setup, self.has_remote_peers);
+        let _locks = match end.run_until_cancelled(locks).await {
             Some(Ok(locks)) => locks,
             Some(Err(reason)) => return WorkerEvent::Refused(reason),
             None => return WorkerEvent::Refused("it was stopped".to_owned()),
