@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fabricbench_coordination::Write;
+use fabricbench_model::access::AuditEntry;
 use fabricbench_model::{Host, HostId, Measurement, Plan, Run, RunId, RunState};
 use fabricbench_store::{Error, Result, Tx};
 
@@ -15,7 +16,9 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// A write that stands or falls by itself. Each can be repeated, since a commit that seemed to
 /// fail may have been kept.
 pub(super) enum Chore {
-    CreateRun(Box<(Run, Plan)>),
+    CreateRun(Box<(Run, Plan)>, AuditEntry),
+    /// Repeating it enters it twice, which is better than not at all.
+    Audit(AuditEntry),
     Advance(RunId, Advance),
     UpdateHost(Host),
     TouchHost(HostId),
@@ -55,11 +58,12 @@ impl Advance {
 impl Chore {
     async fn apply(&self, tx: &mut Tx, repeated: bool) -> Result<()> {
         match self {
-            Self::CreateRun(launch) => {
+            Self::CreateRun(launch, entry) => {
                 let (run, plan) = &**launch;
                 if repeated && tx.has_run(&run.info.id).await? {
                     return Ok(());
                 }
+                tx.audit(entry).await?;
                 tx.create_run(run, now()).await?;
                 tx.set_plan(&run.info.id, plan).await?;
                 tx.add_measurements(&run.info.id, &plan.settled).await
@@ -72,6 +76,7 @@ impl Chore {
                 }
                 Ok(())
             }
+            Self::Audit(entry) => tx.audit(entry).await,
             Self::UpdateHost(host) => tx.update_host(host, now()).await,
             Self::TouchHost(id) => tx.touch_host(id, now()).await,
             Self::RetireHost(id) => tx.retire_host(id).await,

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use fabricbench_coordination::message::{FromAgent, ToAgent};
 use fabricbench_coordination::{Effects, Resumed, TICK};
+use fabricbench_model::access::AuditEntry;
 use fabricbench_model::{HostId, RunId, RunState};
 use fabricbench_proto::frame::Frames;
 use fabricbench_proto::v1;
@@ -22,7 +23,7 @@ pub(super) enum Input {
     Heard(Seat, FromAgent),
     Detach(Seat),
     Expel(HostId, oneshot::Sender<()>),
-    Cancel(RunId, oneshot::Sender<bool>),
+    Cancel(RunId, AuditEntry, oneshot::Sender<bool>),
     Chore(Chore, Reply),
 }
 
@@ -88,8 +89,10 @@ impl Turn {
                 state.coordinator.give_up(&host);
                 let _ = reply.send(());
             }
-            Input::Cancel(run, reply) => {
-                self.cancelled.push((reply, state.coordinator.cancel(&run)))
+            Input::Cancel(run, entry, reply) => {
+                let was_active = state.coordinator.cancel(&run);
+                self.chores.extend(was_active.then_some((Chore::Audit(entry), None)));
+                self.cancelled.push((reply, was_active));
             }
             Input::Chore(chore, reply) => self.chores.push((chore, Some(reply))),
         }
@@ -157,7 +160,7 @@ impl Engine {
 
     fn committed(&self, chore: Chore) {
         match chore {
-            Chore::CreateRun(launch) => {
+            Chore::CreateRun(launch, _) => {
                 let (run, plan) = *launch;
                 resume::submit(&mut self.state(), &run, plan, Resumed::default());
                 self.announce(&run.info.id, RunEventKind::State(RunState::Queued));
@@ -171,7 +174,8 @@ impl Engine {
                     self.announce_state(&run, state);
                 }
             }
-            Chore::UpdateHost(_) | Chore::TouchHost(_) | Chore::RetireHost(_) => {}
+            Chore::Audit(_) | Chore::UpdateHost(_) | Chore::TouchHost(_) | Chore::RetireHost(_) => {
+            }
         }
     }
 

@@ -12,6 +12,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use fabricbench_coordination::Coordinator;
 pub use fabricbench_coordination::Timeouts;
+use fabricbench_model::access::AuditEntry;
 use fabricbench_model::fleet::HostStatus;
 use fabricbench_model::progress::RunProgress;
 use fabricbench_model::{
@@ -136,20 +137,27 @@ impl Engine {
         Ok(fabricbench_plan::plan(spec, &self.hosts())?)
     }
 
-    /// Returns once the run is committed.
-    pub async fn launch(&self, id: RunId, spec: Spec, tags: Tags) -> Result<RunInfo, EngineError> {
+    /// Returns once the run is committed, together with `entry`.
+    pub async fn launch(
+        &self,
+        id: RunId,
+        spec: Spec,
+        tags: Tags,
+        entry: AuditEntry,
+    ) -> Result<RunInfo, EngineError> {
         self.check_store()?;
         let hosts = self.hosts();
         let planning = tokio::task::spawn_blocking(move || planned_run(id, spec, tags, &hosts));
         let (run, plan) = planning.await.map_err(|_| stopping())??;
         let info = run.info.clone();
-        self.chore(Chore::CreateRun(Box::new((run, plan)))).await?;
+        self.chore(Chore::CreateRun(Box::new((run, plan)), entry)).await?;
         Ok(info)
     }
 
-    /// Whether the run was queued or running. It ends as cancelled once its workers are gone.
-    pub async fn cancel(&self, id: &RunId) -> Result<bool, EngineError> {
-        self.ask(|reply| Input::Cancel(id.clone(), reply)).await
+    /// Whether the run was queued or running. If so, `entry` is committed with the cancellation,
+    /// and the run ends once its workers are gone.
+    pub async fn cancel(&self, id: &RunId, entry: AuditEntry) -> Result<bool, EngineError> {
+        self.ask(|reply| Input::Cancel(id.clone(), entry, reply)).await
     }
 
     /// `None` once the run has ended.

@@ -128,17 +128,25 @@ async fn commit(
     subject: &str,
     detail: &str,
 ) -> Result<()> {
-    let entry = AuditEntry {
+    let entry = audit_entry(caller, action, subject, detail);
+    tx.audit(&entry).await?;
+    tx.commit().await?;
+    log_audit(&entry);
+    Ok(())
+}
+
+fn audit_entry(caller: &Caller, action: &str, subject: &str, detail: &str) -> AuditEntry {
+    AuditEntry {
         at: now(),
         actor: caller.name.clone(),
         action: action.to_owned(),
         subject: subject.to_owned(),
         detail: detail.to_owned(),
-    };
-    tx.audit(&entry).await?;
-    tx.commit().await?;
-    tracing::info!(actor = caller.name, action, subject, "audit");
-    Ok(())
+    }
+}
+
+fn log_audit(AuditEntry { actor, action, subject, .. }: &AuditEntry) {
+    tracing::info!(actor, action, subject, "audit");
 }
 
 /// Runs work that would hold up other requests.

@@ -9,7 +9,7 @@ use fabricbench_model::listing::RunSummary;
 use fabricbench_model::{Host, Plan, RunId, Spec};
 use fabricbench_store::{Receipt, secret};
 
-use super::{Error, Result, Service, blocking, checks, commit, require};
+use super::{Error, Result, Service, audit_entry, blocking, checks, commit, log_audit, require};
 
 const CANCEL_PATIENCE: Duration = Duration::from_secs(30);
 
@@ -57,9 +57,9 @@ impl Service {
         }
         let steps = launch.spec.steps.iter().map(|step| &step.benchmark);
         let names: Vec<_> = launch.spec.benchmarks.iter().chain(steps).cloned().collect();
-        self.engine().launch(id.clone(), launch.spec, launch.tags).await?;
-        commit(self.store().write().await?, caller, "run.launch", id.as_str(), &names.join(" "))
-            .await?;
+        let entry = audit_entry(caller, "run.launch", id.as_str(), &names.join(" "));
+        self.engine().launch(id.clone(), launch.spec, launch.tags, entry.clone()).await?;
+        log_audit(&entry);
         Ok(id)
     }
 
@@ -75,10 +75,12 @@ impl Service {
     /// A run that has ended stays as it is.
     pub async fn cancel(&self, caller: &Caller, id: &RunId) -> Result<RunSummary> {
         require(caller, Role::Runner)?;
-        let cancelled = tokio::time::timeout(CANCEL_PATIENCE, self.engine().cancel(id)).await;
+        let entry = audit_entry(caller, "run.cancel", id.as_str(), "");
+        let cancelled =
+            tokio::time::timeout(CANCEL_PATIENCE, self.engine().cancel(id, entry.clone())).await;
         let delayed = |_| Error::unavailable("the run is cancelled once the database is back");
         if cancelled.map_err(delayed)?? {
-            commit(self.store().write().await?, caller, "run.cancel", id.as_str(), "").await?;
+            log_audit(&entry);
         }
         Ok(self.store().summary(id).await?)
     }
