@@ -9,6 +9,7 @@ use fabricbench_model::listing::{Page, RunSummary};
 use fabricbench_model::sweep::{SavedSweep, Sweep};
 use fabricbench_model::{Catalog, Labels, Run, RunId, Spec, Tags};
 use reqwest::{Method, RequestBuilder};
+use serde::de::DeserializeOwned;
 
 use crate::*;
 
@@ -102,10 +103,25 @@ impl Client {
     }
 }
 
+impl Client {
+    async fn every_page<T: DeserializeOwned>(&self, list: &str) -> Result<Vec<T>> {
+        let (mut items, mut cursor) = (Vec::new(), None);
+        loop {
+            let request = self.get(&[list]).query(&[("cursor", &cursor)]);
+            let page: Page<T> = self.json(request.query(&[("limit", u32::MAX)])).await?;
+            items.extend(page.items);
+            cursor = page.next;
+            if cursor.is_none() {
+                return Ok(items);
+            }
+        }
+    }
+}
+
 /// Saved sweeps.
 impl Client {
     pub async fn sweeps(&self) -> Result<Vec<SavedSweep>> {
-        self.json(self.get(&["sweeps"])).await
+        self.every_page("sweeps").await
     }
 
     pub async fn save_sweep(&self, name: &str, sweep: &Sweep) -> Result<SavedSweep> {
@@ -125,7 +141,7 @@ impl Client {
 impl Client {
     /// By name, with those that are offline or retired.
     pub async fn agents(&self) -> Result<Vec<Agent>> {
-        self.json(self.get(&["agents"])).await
+        self.every_page("agents").await
     }
 
     /// `host` is a name or an id.
@@ -144,7 +160,7 @@ impl Client {
     }
 
     pub async fn tokens(&self) -> Result<Vec<Token>> {
-        self.json(self.get(&["tokens"])).await
+        self.every_page("tokens").await
     }
 
     /// It is sent only once, since a repeat would make another token.

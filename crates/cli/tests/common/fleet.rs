@@ -72,7 +72,7 @@ impl Controller {
     }
 
     pub fn is_online(&self, name: &str) -> bool {
-        let agents = self.get("/api/v1/agents");
+        let agents = self.get("/api/v1/agents")["items"].take();
         let agents = agents.as_array().unwrap();
         agents.iter().any(|agent| agent["name"] == name && agent["online"] == true)
     }

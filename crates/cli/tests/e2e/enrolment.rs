@@ -41,7 +41,7 @@ fn a_token_is_needed_once_and_the_credential_only_serves_the_agent() {
 
     let join = token(&controller, "join");
     let first = joined(start(&join).env("FABRICBENCH_LOG", "debug"));
-    let id = controller.get("/api/v1/agents")[0]["id"].clone();
+    let id = controller.get("/api/v1/agents")["items"][0]["id"].clone();
     start(&join).finish().exits(2).warns("another agent is using");
     let identity: Value =
         serde_json::from_slice(&fs::read(data.path().join("identity.json")).unwrap()).unwrap();
@@ -52,7 +52,7 @@ fn a_token_is_needed_once_and_the_credential_only_serves_the_agent() {
     drop(first);
 
     let _again = joined(&mut start(""));
-    let agents = controller.get("/api/v1/agents");
+    let agents = controller.get("/api/v1/agents")["items"].take();
     assert_eq!((agents.as_array().unwrap().len(), &agents[0]["id"]), (1, &id));
     controller.command(SMALL_COPY).env("FABRICBENCH_TOKEN", credential).finish().exits(2);
     agent(&controller, "--name node2", folder().path(), credential).finish().exits(2);
@@ -82,7 +82,7 @@ fn a_host_that_joins_for_one_job_leaves_its_name_to_the_next() {
     let mut next = controller.agent("node1", "--transient");
     next.process.signal("TERM");
     assert!(!next.process.wait().exits(0).stderr.contains("trying again"));
-    let agents = controller.get("/api/v1/agents");
+    let agents = controller.get("/api/v1/agents")["items"].take();
     let statuses: Vec<&Value> =
         agents.as_array().unwrap().iter().map(|one| &one["status"]).collect();
     assert_eq!(statuses, ["retired", "retired"]);

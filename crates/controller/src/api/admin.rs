@@ -12,6 +12,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::extract::*;
+use super::paging::{Paging, page_size};
 use crate::service::{Result, Service};
 
 pub fn routes() -> OpenApiRouter<Service> {
@@ -26,10 +27,14 @@ pub fn routes() -> OpenApiRouter<Service> {
 }
 
 /// List hosts, with those that are offline or retired.
-#[utoipa::path(get, path = "/agents", tag = "fleet",
-    responses((status = OK, description = "All of them, by name", body = Vec<Agent>)))]
-async fn list_agents(_: Viewer, State(service): State<Service>) -> Result<Json<Vec<Agent>>> {
-    service.agents().await.map(Json)
+#[utoipa::path(get, path = "/agents", tag = "fleet", params(Paging),
+    responses((status = OK, description = "One page, by name", body = Page<Agent>)))]
+async fn list_agents(
+    _: Viewer,
+    State(service): State<Service>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<Agent>>> {
+    Ok(Json(paging.cut(service.agents().await?, |agent| format!("{},{}", agent.name, agent.id))))
 }
 
 /// Pause, resume, rename or retire a host, or move it into a cluster.
@@ -60,13 +65,16 @@ async fn get_caller(Viewer(caller): Viewer) -> Json<Caller> {
 }
 
 /// List tokens, without their secrets.
-#[utoipa::path(get, path = "/tokens", tag = "access",
-    responses((status = OK, description = "All of them, newest first", body = Vec<Token>)))]
+#[utoipa::path(get, path = "/tokens", tag = "access", params(Paging),
+    responses((status = OK, description = "One page, newest first", body = Page<Token>)))]
 async fn list_tokens(
     Admin(caller): Admin,
     State(service): State<Service>,
-) -> Result<Json<Vec<Token>>> {
-    service.tokens(&caller).await.map(Json)
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<Token>>> {
+    let newest_first =
+        |token: &Token| format!("{:020},{}", i64::MAX.abs_diff(token.created_at.0), token.id);
+    Ok(Json(paging.cut(service.tokens(&caller).await?, newest_first)))
 }
 
 /// Make a token.

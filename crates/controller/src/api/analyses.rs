@@ -17,6 +17,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::extract::*;
+use super::paging::page_size;
 use crate::service::{Error, Result, Service};
 
 /// The gate's verdict, for callers who ask for a report that is not JSON.

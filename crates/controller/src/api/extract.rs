@@ -11,7 +11,6 @@ use axum::http::request::Parts;
 use fabricbench_api::{ErrorCode, IDEMPOTENCY_KEY};
 use fabricbench_model::access::{Caller, Role};
 use fabricbench_model::{Labels, RunId};
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tokio_stream::{Stream, StreamExt};
 use utoipa::IntoParams;
@@ -22,8 +21,6 @@ use crate::service::{Error, Result, require};
 const LARGEST_JSON: fabricbench_model::Bytes = fabricbench_model::Bytes::mib(64);
 /// For each part of a body.
 const BODY_SILENCE: Duration = Duration::from_secs(30);
-const DEFAULT_PAGE: u32 = 50;
-const LARGEST_PAGE: u32 = 1000;
 
 macro_rules! role_extractor {
     ($($name:ident),+) => {$(
@@ -136,20 +133,6 @@ pub fn read_query<T: DeserializeOwned>(
     }
     let single = serde_urlencoded::to_string(single).map_err(Error::internal)?;
     Ok((serde_urlencoded::from_str(&single).map_err(bad)?, labels))
-}
-
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-pub struct Paging {
-    /// The `next` of the page before.
-    pub cursor: Option<String>,
-    /// 50 by default, and 1,000 at most.
-    pub limit: Option<u32>,
-}
-
-pub fn page_size(limit: Option<u32>) -> u32 {
-    limit.unwrap_or(DEFAULT_PAGE).clamp(1, LARGEST_PAGE)
 }
 
 /// A body of JSON, whatever its content type says.

@@ -8,6 +8,7 @@ mod analyses;
 mod document;
 mod extract;
 mod imports;
+mod paging;
 mod runs;
 mod sweeps;
 

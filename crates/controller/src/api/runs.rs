@@ -18,6 +18,7 @@ use utoipa_axum::routes;
 
 use super::document::run_document;
 use super::extract::*;
+use super::paging::page_size;
 use crate::service::{Error, Result, Service};
 
 const LONGEST_WAIT_S: f64 = 60.0;

@@ -4,12 +4,13 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::Response;
-use fabricbench_model::listing::RunSummary;
+use fabricbench_model::listing::{Page, RunSummary};
 use fabricbench_model::sweep::{SavedSweep, Sweep};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::extract::*;
+use super::paging::Paging;
 use super::runs::created;
 use crate::service::{Result, Service};
 
@@ -21,10 +22,14 @@ pub fn routes() -> OpenApiRouter<Service> {
 }
 
 /// List saved sweeps.
-#[utoipa::path(get, path = "/sweeps", tag = "sweeps",
-    responses((status = OK, description = "All of them, by name", body = Vec<SavedSweep>)))]
-async fn list_sweeps(_: Viewer, State(service): State<Service>) -> Result<Json<Vec<SavedSweep>>> {
-    Ok(Json(service.store().sweeps().await?))
+#[utoipa::path(get, path = "/sweeps", tag = "sweeps", params(Paging),
+    responses((status = OK, description = "One page, by name", body = Page<SavedSweep>)))]
+async fn list_sweeps(
+    _: Viewer,
+    State(service): State<Service>,
+    Query(paging): Query<Paging>,
+) -> Result<Json<Page<SavedSweep>>> {
+    Ok(Json(paging.cut(service.store().sweeps().await?, |sweep| sweep.name.clone())))
 }
 
 /// Save a sweep, in place of one of the same name.
