@@ -1,4 +1,5 @@
-//! Requests to stop: Ctrl-C, or the SIGTERM of a service manager or a batch system.
+//! Requests to stop: Ctrl-C, a terminal that closes, or the SIGTERM of a service manager or a
+//! batch system.
 
 use std::time::{Duration, Instant};
 
@@ -12,6 +13,8 @@ const ECHO: Duration = Duration::from_millis(500);
 pub struct Stop {
     interrupt: Signal,
     terminate: Signal,
+    /// Absent under `nohup`.
+    hangup: Option<Signal>,
     last: Option<Instant>,
 }
 
@@ -20,6 +23,9 @@ impl Stop {
         Ok(Self {
             interrupt: signal(SignalKind::interrupt())?,
             terminate: signal(SignalKind::terminate())?,
+            hangup: (!is_ignored(libc::SIGHUP))
+                .then(|| signal(SignalKind::hangup()))
+                .transpose()?,
             last: None,
         })
     }
@@ -38,11 +44,21 @@ impl Stop {
             tokio::select! {
                 _ = self.interrupt.recv() => {}
                 _ = self.terminate.recv() => {}
+                Some(()) = async { self.hangup.as_mut()?.recv().await } => {}
             }
             if self.last.is_none_or(|last| last.elapsed() > ECHO) {
                 self.last = Some(Instant::now());
                 return;
             }
         }
+    }
+}
+
+fn is_ignored(signal: libc::c_int) -> bool {
+    // SAFETY: zeroes are a valid `sigaction`, and with no new action the call only writes the old.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
     }
 }

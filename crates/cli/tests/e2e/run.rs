@@ -125,7 +125,12 @@ fn a_misspelt_spec_field_is_refused() {
 
 #[cfg(target_os = "linux")]
 #[test]
-fn ctrl_c_ends_the_workers_and_prints_the_finished_cases() {
+fn ctrl_c_or_a_hangup_ends_the_workers_and_prints_the_finished_cases() {
+    ["INT", "HUP"].into_iter().for_each(stop_by);
+}
+
+#[cfg(target_os = "linux")]
+fn stop_by(signal: &str) {
     let folder = folder();
     let path = folder.path().join("spec.toml");
     let spec = "sizes = ['64KiB']
@@ -137,7 +142,7 @@ fn ctrl_c_ends_the_workers_and_prints_the_finished_cases() {
     wait_for("the first case", || process.stderr().contains("1 of 2").then_some(()));
     let workers = process.children();
     assert!(!workers.is_empty());
-    process.signal("INT");
+    process.signal(signal);
     let run = process.wait().exits(3).run();
     assert_eq!((run.info.state, run.measurements[0].outcome), (RunState::Cancelled, Outcome::Ok));
     assert!(workers.iter().all(|id| !fs::exists(format!("/proc/{id}")).unwrap()));
