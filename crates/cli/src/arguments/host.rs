@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use fabricbench_model::Options;
+use fabricbench_model::descriptor::is_name;
 use fabricbench_model::worker::HostSetup;
 
 use super::parse::{self, Named};
@@ -103,7 +104,7 @@ fn is_system(given: &Named) -> bool {
 fn name_of(given: &Named) -> String {
     let last = given.value.file_name().map(|name| name.to_string_lossy());
     let last = last.map(|name| name.trim_start_matches('.').to_owned());
-    let name = given.name.clone().or(last.filter(|name| parse::is_name(name)));
+    let name = given.name.clone().or(last.filter(|name| is_name(name)));
     name.unwrap_or_else(|| DEFAULT_NAME.to_owned())
 }
 
@@ -127,7 +128,7 @@ fn bare_names(option: &str, given: &[Named]) -> anyhow::Result<Vec<String>> {
     let mut names = Vec::new();
     for Named { name, value } in given {
         let list = value.to_string_lossy();
-        if name.is_some() || !list.split(',').all(parse::is_name) {
+        if name.is_some() || !list.split(',').all(is_name) {
             return Err(bad_input(format!(
                 "through a controller, {option} takes a name and not the path `{list}`: \
                  start the agents with {option} NAME=PATH, and give NAME here"

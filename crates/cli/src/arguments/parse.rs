@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use fabricbench_model::descriptor::is_name;
 use fabricbench_model::{Bytes, ParseError, hostlist, units};
 
 /// Seconds, or a span such as `500ms`, `1h30m` or `90d`.
@@ -83,11 +84,6 @@ pub fn named(text: &str) -> Result<Named, ParseError> {
 /// A variable that is set to nothing counts as unset, as CI systems leave missing secrets.
 pub fn given(value: &Option<String>) -> Option<&str> {
     value.as_deref().map(str::trim).filter(|value| !value.is_empty())
-}
-
-pub fn is_name(text: &str) -> bool {
-    text.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
 }
 
 #[cfg(test)]

@@ -3,10 +3,10 @@
 use fabricbench_analysis::gate::{GateOptions, GateReport, alternation, gate_environments};
 use fabricbench_analysis::matching::SYSTEM_ENVIRONMENT;
 use fabricbench_api::REPEAT_LABEL;
+use fabricbench_model::descriptor::is_name;
 use fabricbench_model::{HostSelector, ParseError, Run, RunState, Spec, Tags};
 
 use super::Args;
-use crate::arguments::parse::is_name;
 use crate::failure::bad_input;
 use crate::session::Session;
 use crate::{files, source, terminal};
