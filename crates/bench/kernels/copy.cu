@@ -103,23 +103,21 @@ extern "C" __global__ void __launch_bounds__(512, 2)
     copy_share(to, from, size, repeats, thread_index(), thread_count());
 }
 
-// Two copies in opposite directions. Each thread takes an element of both at a time, so that
-// neither direction can run ahead and leave the other an idle link.
-extern "C" __global__ void __launch_bounds__(512, 2)
+// Two copies in opposite directions. Neighbouring warps go opposite ways, so that neither
+// direction can run ahead and leave the other an idle link. A thread repeats its one element: the
+// host's cache then answers, and a full link is no longer held up by the host's memory.
+extern "C" __global__ void
     copy_both_ways(u8* to, const u8* from, u8* back_to, const u8* back_from, u64 size, u64 repeats) {
-    u64 count = size / 16;
+    u64 warp = thread_index() / 32;
+    if (warp % 2 == 1) {
+        to = back_to;
+        from = back_from;
+    }
+    u64 i = warp / 2 * 32 + threadIdx.x % 32;
+    u64 tail = size / 16 * 16 + i;
     for (u64 repeat = 0; repeat < repeats; repeat++) {
-        for (u64 i = thread_index(); i < count; i += thread_count()) {
-            uint4 out = load((const uint4*)from + i);
-            uint4 back = load((const uint4*)back_from + i);
-            store((uint4*)to + i, out);
-            store((uint4*)back_to + i, back);
-        }
-        u64 tail = count * 16 + thread_index();
-        if (tail < size) {
-            ((volatile u8*)to)[tail] = ((const volatile u8*)from)[tail];
-            ((volatile u8*)back_to)[tail] = ((const volatile u8*)back_from)[tail];
-        }
+        if (i < size / 16) store((uint4*)to + i, load((const uint4*)from + i));
+        if (tail < size) ((volatile u8*)to)[tail] = ((const volatile u8*)from)[tail];
     }
 }
 

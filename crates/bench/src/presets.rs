@@ -48,7 +48,7 @@ fn quick() -> Vec<Step> {
 
 /// Enough for a steady link's median to settle. An unsteady one is marked noisy sooner.
 fn briefly(steps: impl IntoIterator<Item = Step>) -> Vec<Step> {
-    let sampling = Sampling { budget_ms: Some(200), ..Sampling::default() };
+    let sampling = Sampling { budget_ms: Some(100), ..Sampling::default() };
     steps.into_iter().map(|step| step.sampling(sampling)).collect()
 }
 
@@ -78,7 +78,18 @@ fn node() -> Vec<Step> {
 fn nvbandwidth() -> Vec<Step> {
     let copy = |name| step(name).sizes([Bytes::mib(512)]).every(ENGINE, Engine::ALL);
     let peer = |name| copy(name).every(OPERATION, Operation::ALL).if_it_fits();
-    let mut steps = Vec::from(HOST_LINK.map(|name| copy(name).every(TRAFFIC, Traffic::ALL)));
+    let host_link = |name| {
+        let kernel = |traffic: [Traffic; 2]| {
+            copy(name).with(ENGINE, [Engine::Kernel]).with(TRAFFIC, traffic)
+        };
+        [
+            copy(name).with(ENGINE, [Engine::CopyEngine]).every(TRAFFIC, Traffic::ALL),
+            kernel([Traffic::Alone, Traffic::AllGpus]),
+            // nvbandwidth's kernel shares its buffer between the two directions.
+            kernel([Traffic::BothWays, Traffic::AllGpusBothWays]).sizes([Bytes::mib(256)]),
+        ]
+    };
+    let mut steps: Vec<Step> = HOST_LINK.into_iter().flat_map(host_link).collect();
     steps.extend([
         copy("device-copy").with(ENGINE, [Engine::CopyEngine]),
         step("memory-latency").with(TARGET, [Target::Host]),
@@ -110,16 +121,23 @@ fn flexgen() -> Vec<Step> {
     links.chain(disks).map(|one| one.sizes(sizes).fixed(3, 5, 3).first_gpus(1)).collect()
 }
 
+/// PyTorch issues a copy between GPUs on its source.
+fn as_pytorch(benchmark: &str) -> Step {
+    step(benchmark).with(OPERATION, [Operation::Write])
+}
+
 fn p2p_matrix() -> Vec<Step> {
     let sizes = [(1, 2000), (64, 2000), (1024, 500), (16_384, 100), (262_144, 20)];
-    let at =
-        |(kib, iterations)| step("peer-copy").sizes([Bytes::kib(kib)]).fixed(5, iterations, 10);
+    let at = |(kib, iterations)| {
+        as_pytorch("peer-copy").sizes([Bytes::kib(kib)]).fixed(5, iterations, 10)
+    };
     sizes.map(at).into()
 }
 
 fn p2p_concurrency() -> Vec<Step> {
-    let pattern =
-        |pattern| step("peer-pattern").with(PATTERN, [pattern]).fixed(5, 20, 10).first_gpus(4);
+    let pattern = |pattern| {
+        as_pytorch("peer-pattern").with(PATTERN, [pattern]).fixed(5, 20, 10).first_gpus(4)
+    };
     vec![
         pattern(Pattern::Single),
         pattern(Pattern::Bidirectional),

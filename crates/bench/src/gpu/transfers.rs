@@ -16,6 +16,10 @@ const MOST_QUEUED: u32 = 256;
 const MOST_GATES: u32 = 16;
 /// Background traffic repeats this much more often, so that it outlasts the timed copy.
 const BACKGROUND_FACTOR: u32 = 2;
+/// A kernel that copies both ways reaches the link's rate only once its threads repeat.
+const FEWEST_ROUND_TRIPS: u32 = 8;
+/// A larger source does not stay in the host's cache, however recently it was written.
+const LARGEST_REWRITTEN: Bytes = Bytes::mib(64);
 
 #[derive(Debug, Clone)]
 pub struct Transfer {
@@ -150,20 +154,25 @@ impl<'a> Transfers<'a> {
     fn run_chunk(&mut self, iterations: u32) -> Result<Option<Batch>> {
         let Some((_, lead)) = self.lanes().next() else { return Ok(None) };
         let gated = self.timing == Timing::GatedEvents;
+        if gated {
+            self.rewrite_host_sources()?;
+        }
         let began = self.rig.driver.clock();
         let queued = self.enqueue(lead, iterations);
         let held = !gated || self.rig.driver.open_gate();
         queued?;
-        if self.under_load.is_empty() && self.done > 0 && self.timing != Timing::HostClock {
-            self.rig.observe_under_load(lead.ctx, &mut self.under_load);
+        // Reading the sensors takes time, which the host's clock would count.
+        let by_events = self.timing != Timing::HostClock;
+        if by_events {
+            self.observe_under_load(lead);
         }
         self.lanes().try_for_each(|(_, lane)| self.rig.driver.synchronize(lane.stream))?;
         let by_host = Micros::from(self.rig.driver.clock() - began);
-        if self.under_load.is_empty() && self.done > 0 {
-            self.rig.observe_under_load(lead.ctx, &mut self.under_load);
+        if !by_events {
+            self.observe_under_load(lead);
         }
         self.done += u64::from(iterations);
-        if self.timing == Timing::HostClock {
+        if !by_events {
             return Ok(Some(by_host.into()));
         }
         let driver = &self.rig.driver;
@@ -174,6 +183,25 @@ impl<'a> Transfers<'a> {
             _ => driver.elapsed(lead.start, lead.finish)?,
         };
         Ok(held.then_some(Batch { time, parts }))
+    }
+
+    /// Once for a case, and not in its first batch, when the link may still be waking.
+    fn observe_under_load(&mut self, lead: Lane) {
+        if self.under_load.is_empty() && self.done > 0 {
+            self.rig.observe_under_load(lead.ctx, &mut self.under_load);
+        }
+    }
+
+    /// A source that was just written, as a job's would be, is read from the host's cache. One
+    /// that was left alone drifts out to memory, and its rate then depends on the host's other work.
+    fn rewrite_host_sources(&mut self) -> Result<()> {
+        let mut flows = self.flows.iter().filter(|flow| {
+            matches!(flow.transfer.from, Home::Host { .. })
+                && flow.route.from.size <= LARGEST_REWRITTEN
+        });
+        flows.try_for_each(|flow| {
+            self.rig.driver.fill(flow.transfer.issuer, flow.route.from, flow.pattern)
+        })
     }
 
     fn timed_lanes(&self) -> impl Iterator<Item = Lane> {
@@ -243,7 +271,12 @@ impl Transfer {
 
 impl Probe for Transfers<'_> {
     fn pace(&self) -> Pace {
-        Pace { most_iterations: MOST_GATES * self.chunk.min(MOST_QUEUED), ..Pace::new(self.timing) }
+        let returns = self.flows.iter().any(|flow| flow.transfer.role == Role::Return);
+        Pace {
+            fewest_iterations: if returns { FEWEST_ROUND_TRIPS } else { 1 },
+            most_iterations: MOST_GATES * self.chunk.min(MOST_QUEUED),
+            ..Pace::new(self.timing)
+        }
     }
 
     fn run(&mut self, iterations: u32) -> Result<Batch> {

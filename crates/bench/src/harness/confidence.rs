@@ -6,11 +6,18 @@ const FEWEST: usize = 6;
 /// Whether the median's 95% confidence interval lies within `precision` of it on both sides.
 /// The interval comes from the order of the samples, so it assumes nothing about their distribution.
 pub fn median_is_known(samples: impl Iterator<Item = f64>, precision: f64) -> bool {
-    let mut sorted: Vec<f64> = samples.collect();
+    let samples: Vec<f64> = samples.collect();
+    samples.len() >= FEWEST && agree(samples, precision)
+}
+
+/// Whether the samples agree, but are still too few for the median to be known.
+pub fn lacks_only_samples(samples: impl Iterator<Item = f64>, precision: f64) -> bool {
+    let samples: Vec<f64> = samples.collect();
+    (1..FEWEST).contains(&samples.len()) && agree(samples, precision)
+}
+
+fn agree(mut sorted: Vec<f64>, precision: f64) -> bool {
     let count = sorted.len();
-    if count < FEWEST {
-        return false;
-    }
     sorted.sort_by(f64::total_cmp);
     let median = sorted[count / 2].midpoint(sorted[(count - 1) / 2]);
     let outside = outside_interval(count);

@@ -45,6 +45,7 @@ pub struct Pace {
     pub timing: Timing,
     /// A batch should last this long, for the clock's resolution and fixed costs to vanish in it.
     pub batch: Duration,
+    pub fewest_iterations: u32,
     pub most_iterations: u32,
     /// Untimed operations, before those that size the batch.
     pub warmup: u32,
@@ -56,6 +57,7 @@ impl Pace {
         Self {
             timing,
             batch: Duration::from_millis(4),
+            fewest_iterations: 1,
             most_iterations: 1 << 20,
             warmup: 1,
             budget: Duration::from_secs(1),
@@ -150,13 +152,16 @@ fn set_part(part: &mut Part, samples: impl Iterator<Item = Micros>) {
 /// one carries the batch's fixed cost, so each estimate is tried before it is trusted.
 fn size_batch(probe: &mut dyn Probe, pace: Pace, warm: Option<Micros>) -> Result<u32> {
     let target = Micros::from(pace.batch).0;
-    let fitting = |each: Micros| ((target / each.0).ceil() as u32).clamp(1, pace.most_iterations);
+    let fewest = pace.fewest_iterations;
+    let fitting =
+        |each: Micros| ((target / each.0).ceil() as u32).clamp(fewest, pace.most_iterations);
     // Whatever slowed a first operation, one that long leaves nothing to gain from batching.
-    let surely_long = warm.is_some_and(|each| (2.0 * target..8.0 * target).contains(&each.0));
+    let surely_long = warm
+        .is_some_and(|each| (2.0 * target..8.0 * target).contains(&(each.0 * f64::from(fewest))));
     if probe.agree(surely_long.into())? == 1 {
-        return Ok(1);
+        return Ok(fewest);
     }
-    let mut iterations = probe.agree(warm.map_or(1, fitting))?;
+    let mut iterations = probe.agree(warm.map_or(fewest, fitting))?;
     loop {
         let each = probe.run(iterations)?.per_operation(iterations).time;
         let next = probe.agree(fitting(each))?;
@@ -178,10 +183,12 @@ impl Sampler<'_> {
         self.verified(|sampler| (0..count).map(|_| sampler.sample()).collect())
     }
 
+    /// Samples that agree so far may outlast the budget: a slow link is not a noisy one.
     fn adaptive(&mut self, precision: f64, budget: Duration) -> Result<Vec<Batch>> {
         self.until(|samples, spent| {
+            let is_spent = samples.len() >= FEWEST_SAMPLES && spent >= budget;
             samples.len() >= MOST_ADAPTIVE_SAMPLES
-                || (samples.len() >= FEWEST_SAMPLES && spent >= budget)
+                || (is_spent && !confidence::lacks_only_samples(times(samples), precision))
                 || confidence::median_is_known(times(samples), precision)
         })
     }

@@ -159,3 +159,22 @@ fn a_dgraph_file_holds_its_case_in_its_name() {
     assert_eq!((one.time_us, one.samples_us[2]), (Some(Micros(500.0)), Micros(2000.0)));
     assert!(refusal(bytes).contains("under the name that DGraph gave it"));
 }
+
+#[test]
+fn nvbandwidths_two_way_kernel_moves_half_its_buffer_each_way() {
+    let size_in = |version: &str| {
+        let log = format!(
+            "nvbandwidth Version: {version}\nRunning host_to_device_bidirectional_memcpy_sm.\n\
+             memcpy SM CPU(row) <-> GPU(column) bandwidth (GB/s)\n 0\n 0 40.00\n"
+        );
+        let options = ImportOptions { size: Some(Bytes::mib(512)), ..Default::default() };
+        only(&read_with(&log, &options), "host-to-device").case.size()
+    };
+    assert_eq!([size_in("v0.6"), size_in("v0.8")], [512, 256].map(|mib| Some(Bytes::mib(mib))));
+}
+
+#[test]
+fn the_p2p_scripts_copies_are_issued_by_their_source() {
+    let run = read("size=1024 src=0 dst=1 median_GBs=0.250 p95_GBs=0.260\n");
+    assert_eq!(rates(&run, "peer-copy operation=write 0→1"), [0.25]);
+}

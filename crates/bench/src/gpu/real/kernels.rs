@@ -111,22 +111,30 @@ impl Kernels {
         &self,
         stream: &Stream,
         [to, from]: [u64; 2],
-        back: Option<[u64; 2]>,
         size: Bytes,
         repeats: u32,
         neighbours: u32,
     ) -> Result<()> {
         let blocks = (2 * self.multiprocessors / (neighbours + 1).max(2)).max(1);
-        let (grid, repeats) = (Launch { blocks, threads: THREADS }, repeats.into());
-        // SAFETY: the arguments match the kernels'.
+        let arguments = [to, from, size.0, repeats.into()];
+        // SAFETY: the arguments match the kernel's.
+        unsafe { self.copy_across.launch(stream, Launch { blocks, threads: THREADS }, &arguments) }
+    }
+
+    /// It fills the GPU, so no other kernel can run beside it.
+    pub unsafe fn copy_both_ways(
+        &self,
+        stream: &Stream,
+        [[to, from], [back_to, back_from]]: [[u64; 2]; 2],
+        size: Bytes,
+        repeats: u32,
+    ) -> Result<()> {
+        const THREADS: u32 = 1024;
+        let blocks = size.0.div_ceil(16 * u64::from(THREADS / 2)) as u32;
+        let arguments = [to, from, back_to, back_from, size.0, repeats.into()];
+        // SAFETY: the arguments match the kernel's.
         unsafe {
-            match back {
-                None => self.copy_across.launch(stream, grid, &[to, from, size.0, repeats]),
-                Some([back_to, back_from]) => {
-                    let arguments = [to, from, back_to, back_from, size.0, repeats];
-                    self.copy_both_ways.launch(stream, grid, &arguments)
-                }
-            }
+            self.copy_both_ways.launch(stream, Launch { blocks, threads: THREADS }, &arguments)
         }
     }
 

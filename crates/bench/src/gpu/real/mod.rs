@@ -189,10 +189,13 @@ impl super::Driver for Driver {
                 Op::LocalKernel(route) => {
                     kernels.copy_local(stream, self.ends(route)?, route.to.size)
                 }
-                Op::LinkKernel { route, back, repeats, neighbours } => {
-                    let back = back.map(|back| self.ends(back)).transpose()?;
-                    let (ends, size) = (self.ends(route)?, route.to.size);
-                    kernels.copy_across(stream, ends, back, size, repeats, neighbours)
+                Op::LinkKernel { route, back: None, repeats, neighbours } => {
+                    let ends = self.ends(route)?;
+                    kernels.copy_across(stream, ends, route.to.size, repeats, neighbours)
+                }
+                Op::LinkKernel { route, back: Some(back), repeats, .. } => {
+                    let ends = [self.ends(route)?, self.ends(back)?];
+                    kernels.copy_both_ways(stream, ends, route.to.size, repeats)
                 }
                 Op::Chase { steps } => kernels.chase(stream, steps),
             }

@@ -122,6 +122,16 @@ impl TestCase {
         })
     }
 
+    /// Since v0.7, a kernel that copies to and from the host gives each way half of one buffer.
+    pub fn halves_its_buffer(&self) -> bool {
+        matches!(self.ends, Ends::Column)
+            && self.case.word(case::ENGINE) == Some(Engine::Kernel)
+            && matches!(
+                self.case.word(case::TRAFFIC),
+                Some(Traffic::BothWays | Traffic::AllGpusBothWays)
+            )
+    }
+
     /// How many rows the whole matrix has.
     pub fn rows(&self, matrix: &Matrix) -> usize {
         match self.ends {

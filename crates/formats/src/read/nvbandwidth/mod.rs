@@ -98,6 +98,9 @@ impl Session {
                 Figure::Latency => self.set_latency(&mut one, printed, harvest),
                 Figure::Rate => {
                     harvest.unprinted_size(NAME, &mut one);
+                    let is_recent = self.version.is_none() || self.is_at_least(7);
+                    let size = one.case.size().filter(|_| is_recent && test.halves_its_buffer());
+                    one.case.set_known(case::SIZE_BYTES, size.map(|size| size.0.div_ceil(2)));
                     let gpus = one.placement.gpus.len() as u64;
                     let pattern = one.case.word(case::PATTERN);
                     one.case.set_known(case::GPUS, pattern.map(|_| gpus));

@@ -75,7 +75,8 @@ impl Route {
     fn measurement(self, harvest: &mut Harvest) -> Result<Measurement, Problem> {
         harvest.tool("p2p-script", None);
         let mut case = Case::new().with(case::ENGINE, Engine::CopyEngine);
-        case = case.with(case::OPERATION, Operation::Read).with(case::PATH, PeerPath::Auto);
+        // PyTorch issues a copy on its source, whichever stream the script names.
+        case = case.with(case::OPERATION, Operation::Write).with(case::PATH, PeerPath::Auto);
         let (benchmark, timing, gpus) = match self {
             Self::Pair(from, to) => {
                 case.set(case::TRAFFIC, Traffic::Alone);
