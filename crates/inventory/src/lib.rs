@@ -23,7 +23,7 @@ use fabricbench_model::worker::HostSetup;
 use fabricbench_model::{Bytes, Inventory};
 
 use crate::machine::Machine;
-pub use crate::nics::NicCounters;
+pub use crate::nics::{NicCounters, nic_rate};
 pub use crate::nvml::GpuWatch;
 
 /// A GPU as CUDA sees it.

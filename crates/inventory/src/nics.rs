@@ -92,6 +92,13 @@ impl NicCounters {
     }
 }
 
+/// The rate of an RDMA device or an interface, if it is hardware.
+pub fn nic_rate(nic: &str) -> Option<Bandwidth> {
+    let machine = Machine::files_only();
+    let device = machine.path(RDMA).join(nic);
+    if device.exists() { rdma(&machine, &device) } else { interface(&machine, nic) }.rate_gbs
+}
+
 /// RDMA devices first, then the interfaces that are hardware or have an address.
 pub fn describe(machine: &Machine, gpus: &[Gpu]) -> Vec<Nic> {
     let mut nics = crate::at_once(&entries(machine.path(RDMA)), |device| rdma(machine, device));

@@ -64,6 +64,8 @@ pub struct Span {
 pub struct RankReport {
     pub observed: Observed,
     pub nics: Vec<String>,
+    /// Of those NICs together, if each one's is known.
+    pub nic_rate: Option<f64>,
     /// Another process used the GPU.
     pub disturbed: bool,
 }

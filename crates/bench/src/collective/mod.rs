@@ -21,7 +21,9 @@ mod tests;
 use std::cell::RefCell;
 
 use fabricbench_model::case::LIBRARY;
-use fabricbench_model::{Bandwidth, Descriptor, Measurement, PlannedCase};
+use fabricbench_model::collective::Collective;
+use fabricbench_model::observed::LINK_RATE_GBS;
+use fabricbench_model::{Bandwidth, Descriptor, Flag, Measurement, PlannedCase};
 
 use self::backend::Backend;
 pub use self::backend::{RankReport, fatal};
@@ -91,5 +93,17 @@ fn measure_on(
     result.set_bandwidth_from_size();
     let factor = operation.kind.collective.bus_factor(operation.ranks.into());
     result.bus_bandwidth_gbs = result.bandwidth_gbs.map(|rate| Bandwidth(rate.0 * factor));
+    if exceeds_its_link(operation.kind.collective, result) {
+        result.flags.insert(Flag::AboveLinkRate);
+    }
     Ok(())
+}
+
+/// A switch may do a part of an all-reduce, and ranks leave a rooted collective at different
+/// times, so no link bounds the bus bandwidth of those.
+fn exceeds_its_link(collective: Collective, result: &Measurement) -> bool {
+    use Collective::{AllGather, AllToAll, ReduceScatter, SendRecv};
+    let rates = result.bus_bandwidth_gbs.zip(result.observed.number(LINK_RATE_GBS));
+    matches!(collective, AllGather | ReduceScatter | AllToAll | SendRecv)
+        && rates.is_some_and(|(bus, link)| bus.0 > link)
 }

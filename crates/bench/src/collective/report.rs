@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use fabricbench_inventory::NicCounters;
+use fabricbench_inventory::{NicCounters, nic_rate};
 use fabricbench_model::observed::{self, Transport};
 use fabricbench_model::{
     Flag, Measurement, NicRef, Observed, Part, Placement, PlannedCase, settings,
@@ -88,6 +88,8 @@ impl Meters {
             let growth = NicCounters::read(&nic).map(|now| now.since(&before).errors);
             crate::tcp::add_errors(growth.unwrap_or_default(), &mut report.observed);
         }
+        let rates = report.nics.iter().map(|nic| Some(nic_rate(nic)?.0));
+        report.nic_rate = rates.sum::<Option<f64>>().filter(|rate| *rate > 0.0);
         if let Some(watch) = backend.watch() {
             report.disturbed = watch.is_disturbed();
             if let Some(before) = &self.gpu {
@@ -101,6 +103,13 @@ impl Meters {
 /// What all ranks saw alike goes to the measurement, and the rest stays with each rank.
 pub fn gather(team: &Team, own: RankReport, result: &mut Measurement) -> Result<()> {
     let reports = team.gather(own)?;
+    let hosts: BTreeSet<_> = result.parts.iter().map(|part| &part.placement.hosts).collect();
+    // Ranks that share a host also reach each other without a NIC.
+    if hosts.len() == reports.len() {
+        let rates: Option<Vec<f64>> = reports.iter().map(|report| report.nic_rate).collect();
+        let fastest = rates.and_then(|rates| rates.into_iter().reduce(f64::max));
+        result.observed.set_known(observed::LINK_RATE_GBS, fastest);
+    }
     let mut common = reports.first().map(|first| first.observed.clone()).unwrap_or_default();
     common.0.retain(|key, value| {
         key != observed::TRANSPORT

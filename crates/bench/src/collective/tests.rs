@@ -231,3 +231,16 @@ fn a_root_outside_the_group_is_skipped() {
     let outcome = measure(kinds::named("reduce").unwrap(), 1, case(64, false), |_, _| {});
     assert!(matches!(outcome, Err(Error::Skipped(reason)) if reason.contains("last rank is 0")));
 }
+
+#[test]
+fn only_an_unexplained_figure_above_the_nics_rate_is_flagged() {
+    let flagged = |collective, bus| {
+        let mut result = Measurement::new("", Default::default(), Default::default());
+        result.observed.set(super::LINK_RATE_GBS, 50.0);
+        result.bus_bandwidth_gbs = Some(super::Bandwidth(bus));
+        super::exceeds_its_link(collective, &result)
+    };
+    assert!(flagged(super::Collective::AllGather, 51.0));
+    assert!(!flagged(super::Collective::AllGather, 49.0));
+    assert!(!flagged(super::Collective::AllReduce, 90.0));
+}

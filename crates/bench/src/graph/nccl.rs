@@ -83,7 +83,7 @@ impl Carrier for Nccl {
 
     fn observe(&self, _request: &Request) -> RankReport {
         let (observed, nics) = self.communicator.observe();
-        RankReport { observed, nics, disturbed: false }
+        RankReport { observed, nics, ..RankReport::default() }
     }
 }
 

@@ -2,9 +2,8 @@
 
 use std::cmp::Reverse;
 use std::net::{IpAddr, Ipv4Addr};
-use std::path::Path;
 
-use fabricbench_inventory::addresses;
+use fabricbench_inventory::{addresses, nic_rate};
 use fabricbench_model::Bandwidth;
 use serde::{Deserialize, Serialize};
 
@@ -30,17 +29,10 @@ impl Interface {
 /// Those that other hosts might reach.
 pub fn external() -> Vec<Interface> {
     let of_interface = |(name, addresses): (String, Vec<IpAddr>)| {
-        let rate = rate(&name);
+        let rate = nic_rate(&name);
         addresses.into_iter().map(move |address| Interface { name: name.clone(), address, rate })
     };
     addresses::by_interface().into_iter().flat_map(of_interface).collect()
-}
-
-fn rate(name: &str) -> Option<Bandwidth> {
-    let folder = Path::new("/sys/class/net").join(name);
-    let hardware = folder.join("device").exists() || folder.join("bonding").exists();
-    let megabits: u32 = system::read(folder.join("speed")).parse().ok()?;
-    (hardware && megabits > 0).then(|| Bandwidth(f64::from(megabits) / 8e3))
 }
 
 /// Equal for two processes that share a loopback interface. Empty where that cannot be told.

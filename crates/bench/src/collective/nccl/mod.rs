@@ -152,7 +152,7 @@ impl Backend for Nccl {
         let (mut observed, nics) = self.communicator.observe();
         observed.set_known("cpu_numa_node", self.numa_node);
         self.watch.observe_under_load(&mut observed);
-        RankReport { observed, nics, disturbed: false }
+        RankReport { observed, nics, ..RankReport::default() }
     }
 
     fn watch(&self) -> Option<&Watch> {
