@@ -67,6 +67,12 @@ impl<'a> Planner<'a> {
         if step.new_process {
             self.schedule.start_new_workers();
         }
+        if step.sizes_given && step.descriptor.default_sizes.is_empty() {
+            self.caveats.note(format!(
+                "Sizes have no effect on {}: its size follows from its parameters.",
+                step.descriptor.name
+            ));
+        }
         let on_cpus = fallback::runs_on_cpus(step, self.hosts, &mut self.caveats);
         let curves = sweep::curves(step, on_cpus)?;
         // Curves of one variant, which its condition identifies, share their sites.

@@ -71,6 +71,18 @@ fn default_sizes_too_small_for_the_ranks_are_left_out_and_given_ones_kept() {
 }
 
 #[test]
+fn sizes_for_a_benchmark_that_takes_none_get_a_caveat() {
+    let mut hosts = hosts(&[8]);
+    let catalog = std::sync::Arc::make_mut(&mut hosts[0].catalog);
+    catalog.benchmarks.iter_mut().for_each(|benchmark| benchmark.default_sizes.clear());
+    let caveats = plan("benchmarks = ['sum']; sizes = ['1M']", &hosts).caveats;
+    assert!(
+        caveats.iter().any(|text| text.starts_with("Sizes have no effect on sum")),
+        "{caveats:?}"
+    );
+}
+
+#[test]
 fn unequal_hosts_are_reported() {
     let mut hosts = hosts(&[2, 2, 1]);
     for (host, version) in hosts.iter_mut().zip(["2.28.3", "2.28.3", "2.19.4"]) {
