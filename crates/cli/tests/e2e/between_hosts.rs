@@ -1,7 +1,8 @@
-//! `tcp-stream` and Gloo between agents in separate network namespaces, and cuts between them.
+//! `tcp-stream`, Gloo and NCCL between agents in separate network namespaces, and cuts between them.
 
 use fabricbench_model::{FaultKind, Measurement, Outcome, Phase, Run};
 
+use crate::collectives::has_nccl;
 use crate::common::{Controller, Finish, Process, wait_for};
 use crate::network::Network;
 
@@ -93,6 +94,26 @@ fn gloo_runs_between_hosts_until_one_is_cut_off() {
     let run = running.wait().exits(4).run();
     let fault = run.measurements[0].fault.as_ref().unwrap();
     assert_eq!(fault.hosts, ["node1"]);
+    for agent in &agents {
+        wait_for("the workers to end", || agent.process.children().is_empty().then_some(()));
+    }
+}
+
+#[test]
+fn nccl_ends_when_a_host_is_cut_off_and_frees_the_gpu() {
+    if !has_nccl() {
+        return;
+    }
+    let Some(network) = Network::of(2) else { return };
+    let controller = network.controller("--agent-timeout 8s");
+    let agents = network.agents(&controller, "");
+    let endless = "run all-reduce --devices 0 --sizes 1MiB --duration 10m --json \
+        --setting NCCL_SOCKET_IFNAME=eth0";
+    let mut running = start_sending(&network, &controller, endless);
+    network.cut(1);
+    let run = running.wait().exits(4).run();
+    let fault = run.measurements[0].fault.as_ref().unwrap();
+    assert_eq!((&*fault.hosts, fault.phase), (&["node1".to_owned()][..], Some(Phase::Measurement)));
     for agent in &agents {
         wait_for("the workers to end", || agent.process.children().is_empty().then_some(()));
     }

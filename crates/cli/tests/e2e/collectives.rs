@@ -17,7 +17,7 @@ fn gloo(arguments: &str) -> Option<Command> {
 }
 
 /// Whether this machine has a GPU, and NCCL where a run that names no environment looks for it.
-fn has_nccl() -> bool {
+pub fn has_nccl() -> bool {
     let found = || {
         let run =
             fabricbench(&format!("run broadcast --devices 0 --sizes 8 {ONCE}")).finish().run();
