@@ -24,6 +24,10 @@ use fabricbench_model::{Bytes, RunId, RunState, Spec, Tags};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::{mpsc, watch};
 
+/// Four sizes on each of eight GPUs.
+const CASES_A_HOST: usize = 32;
+const PREVIEW: &str = "/launch?benchmarks=host-to-device&sizes=1M,4M,16M,64M";
+
 #[derive(Parser)]
 struct Args {
     #[arg(long, value_delimiter = ',', default_value = "100,256,512,1024")]
@@ -40,7 +44,8 @@ struct Fleet {
     controller: Controller,
     client: Client,
     starts: mpsc::UnboundedReceiver<Instant>,
-    go: watch::Sender<bool>,
+    allowed: watch::Sender<usize>,
+    browser: reqwest::Client,
 }
 
 #[tokio::main]
@@ -53,8 +58,11 @@ async fn main() -> Result<()> {
     let setup = HostSetup { simulate: Some("nvlink8".to_owned()), ..HostSetup::default() };
     let survey = Arc::new(fabricbench_agent::survey(&worker, "node", &setup).await?);
 
-    println!("| Agents | All enrolled | All started | Results a second | All back | Peak memory |");
-    println!("| --- | --- | --- | --- | --- | --- |");
+    println!(
+        "| Agents | All enrolled | All started | Results a second | All back | Peak memory \
+         | Launch preview | Live page | Peak memory with those |\n|{}",
+        " --- |".repeat(9)
+    );
     for count in args.agents {
         let postgres = args.postgres.as_deref().map(postgres::Postgres::create);
         let database = postgres.iter().map(|postgres| format!("--database {}", postgres.url()));
@@ -78,8 +86,16 @@ async fn measure(controller: Controller, count: usize, survey: &Arc<Survey>) -> 
     let peak_before = fleet.peak_memory()?;
     let back = fleet.restart(&run).await?;
     fleet.complete(&run).await?;
+    // The review that follows a run counts too.
+    fleet.page(&format!("/api/v1/runs/{run}/findings")).await?;
     let peak = peak_before.max(fleet.peak_memory()?).0 / 1_000_000;
-    Ok(format!("{enrolled:.2?} | {started:.2?} | {rate:.0} | {back:.2?} | {peak} MB"))
+
+    let (preview, live) = (fleet.page(PREVIEW).await?, fleet.live_page().await?);
+    let with_pages = peak.max(fleet.peak_memory()?.0 / 1_000_000);
+    Ok(format!(
+        "{enrolled:.2?} | {started:.2?} | {rate:.0} | {back:.2?} | {peak} MB | {preview:.0?} \
+         | {live:.0?} | {with_pages} MB"
+    ))
 }
 
 impl Fleet {
@@ -87,7 +103,9 @@ impl Fleet {
         let ready: serde_json::Value = serde_json::from_str(&controller.process.stdout())?;
         let trust = Trust::Pin(ready["pin"].as_str().context("no pin")?.to_owned());
         let client = Client::with_tls(&controller.url, ADMIN_TOKEN, tls::client_config(&trust)?)?;
-        let ((started, starts), go) = (mpsc::unbounded_channel(), watch::Sender::new(false));
+        let browser = reqwest::Client::builder().use_preconfigured_tls(tls::client_config(&trust)?);
+        let browser = browser.no_proxy().build()?;
+        let ((started, starts), allowed) = (mpsc::unbounded_channel(), watch::Sender::new(0));
         let mut agents = Vec::new();
         for name in (0..count).map(|number| format!("node{number:04}")) {
             let config = Config {
@@ -96,21 +114,21 @@ impl Fleet {
                 trust: trust.clone(),
                 ..Config::new(&controller.url)
             };
-            let (survey, starts, go) = (survey.clone(), started.clone(), go.subscribe());
-            let workers = Arc::new(workers::StandIn { name, survey, starts, go });
+            let (survey, starts, allowed) = (survey.clone(), started.clone(), allowed.subscribe());
+            let workers = Arc::new(workers::StandIn { name, survey, starts, allowed });
             agents.push(Agent::start_with(config, workers).await?);
         }
         for agent in &agents {
             agent.joined().await?;
         }
-        Ok(Self { agents, controller, client, starts, go })
+        Ok(Self { agents, controller, client, starts, allowed, browser })
     }
 
-    /// Four sizes on every GPU. Gives the time from the request until the last worker started.
+    /// Gives the time from the request until the last worker started.
     async fn launch(&mut self) -> Result<(RunId, Duration)> {
         let mut spec = Spec { benchmarks: vec!["host-to-device".to_owned()], ..Spec::default() };
         spec.options.sizes = [1, 4, 16, 64].map(Bytes::mib).into();
-        self.go.send_replace(false);
+        self.allowed.send_replace(0);
         let launched = Instant::now();
         let run = self.client.launch(&spec, &Tags::default()).await?.info.id;
         let mut last = launched;
@@ -122,7 +140,7 @@ impl Fleet {
 
     /// Lets the workers report, and gives the number of results.
     async fn complete(&self, run: &RunId) -> Result<u32> {
-        self.go.send_replace(true);
+        self.allowed.send_replace(CASES_A_HOST);
         loop {
             let summary = self.client.status(run, Duration::from_secs(30)).await?.summary;
             if summary.info.state.has_ended() {
@@ -148,6 +166,27 @@ impl Fleet {
             }
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
+    }
+
+    async fn page(&self, path: &str) -> Result<Duration> {
+        let asked = Instant::now();
+        let request = self.browser.get(format!("{}{path}", self.controller.url));
+        request.bearer_auth(ADMIN_TOKEN).send().await?.error_for_status()?.bytes().await?;
+        Ok(asked.elapsed())
+    }
+
+    /// The slowest of four refreshes near a run's end, each after a new result from every host.
+    async fn live_page(&mut self) -> Result<Duration> {
+        let ((run, _), mut slowest) = (self.launch().await?, Duration::ZERO);
+        for cases in CASES_A_HOST - 4..CASES_A_HOST {
+            self.allowed.send_replace(cases);
+            let expected = (cases * self.agents.len()) as u32;
+            while self.client.status(&run, Duration::from_millis(50)).await?.summary.outcomes.ok
+                < expected
+            {}
+            slowest = slowest.max(self.page(&format!("/runs/{run}")).await?);
+        }
+        self.complete(&run).await.map(|_| slowest)
     }
 
     fn peak_memory(&self) -> Result<Bytes> {

@@ -18,8 +18,8 @@ pub struct StandIn {
     pub survey: Arc<Survey>,
     /// Is told when each worker starts.
     pub starts: mpsc::UnboundedSender<Instant>,
-    /// Workers report nothing until it is true.
-    pub go: watch::Receiver<bool>,
+    /// How many of its cases a worker may report.
+    pub allowed: watch::Receiver<usize>,
 }
 
 #[async_trait]
@@ -36,11 +36,11 @@ impl Workers for StandIn {
         let _ = self.starts.send(Instant::now());
         let say = |message| job.reporter.report(WorkerEvent::Said(message));
         job.reporter.report(WorkerEvent::Started).await;
-        let mut go = self.go.clone();
-        while timeout(HEARTBEAT, go.wait_for(|go| *go)).await.is_err() {
-            say(FromWorker::Alive).await;
-        }
-        for case in &job.task.cases {
+        let mut allowed = self.allowed.clone();
+        for (done, case) in job.task.cases.iter().enumerate() {
+            while timeout(HEARTBEAT, allowed.wait_for(|allowed| *allowed > done)).await.is_err() {
+                say(FromWorker::Alive).await;
+            }
             say(FromWorker::Progress { index: case.index, phase: Phase::Measurement }).await;
             let mut measurement = case.measurement();
             measurement.set_samples(
