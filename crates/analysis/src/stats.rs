@@ -1,6 +1,5 @@
 //! Robust statistics.
 
-use std::collections::HashMap;
 use std::hash::Hash;
 
 pub use fabricbench_model::stats::{median, percentile};
@@ -69,7 +68,7 @@ pub fn grouped<K: Hash + Eq + Clone, T>(
     items: impl IntoIterator<Item = T>,
     mut key_of: impl FnMut(&T) -> K,
 ) -> Vec<(K, Vec<T>)> {
-    let mut positions = HashMap::new();
+    let mut positions = foldhash::HashMap::default();
     let mut groups: Vec<(K, Vec<T>)> = Vec::new();
     for item in items {
         let position = *positions.entry(key_of(&item)).or_insert_with_key(|key: &K| {

@@ -9,6 +9,7 @@ pub mod collective;
 pub mod command_line;
 pub mod descriptor;
 pub mod edges;
+pub mod fields;
 pub mod finding;
 pub mod fleet;
 pub mod host;
@@ -37,6 +38,7 @@ pub use case::Case;
 pub use descriptor::{
     Catalog, Descriptor, Need, Parameter, ParameterKind, Preset, PresetStep, Scope, Variant,
 };
+pub use fields::Fields;
 pub use finding::{Finding, FindingKind};
 pub use host::Host;
 pub use ids::{HostId, RunId};
@@ -49,7 +51,7 @@ pub use spec::{Grouping, HostSelector, Options, Sampling, Spec, Step, Table};
 pub use task::{Plan, PlannedCase, Rank, Task};
 pub use time::Timestamp;
 pub use units::{Bandwidth, Bytes, Micros};
-pub use value::{Fields, Value};
+pub use value::Value;
 pub use verdict::Verdict;
 
 /// `KEY=VALUE` pairs that users attach to hosts and runs.

@@ -1,10 +1,8 @@
-//! The scalar that parameters and observations hold, and maps of them.
+//! The scalar that parameters and observations hold.
 
 use std::cmp::Ordering;
-use std::collections::BTreeMap;
 use std::fmt;
 use std::hash::{Hash, Hasher};
-use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 use utoipa::ToSchema;
@@ -153,84 +151,5 @@ impl<'de> Deserialize<'de> for Value {
         }
 
         deserializer.deserialize_any(Scalar)
-    }
-}
-
-/// Named values in the order of their names.
-#[derive(
-    Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema,
-)]
-pub struct Fields(pub BTreeMap<String, Value>);
-
-impl Fields {
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    #[must_use]
-    pub fn with(mut self, key: &str, value: impl Into<Value>) -> Self {
-        self.set(key, value);
-        self
-    }
-
-    pub fn set(&mut self, key: &str, value: impl Into<Value>) {
-        self.0.insert(key.to_owned(), value.into());
-    }
-
-    /// Sets `key` if the value is known. What is unknown stays absent.
-    pub fn set_known(&mut self, key: &str, value: Option<impl Into<Value>>) {
-        if let Some(value) = value {
-            self.set(key, value);
-        }
-    }
-
-    pub fn remove(&mut self, key: &str) -> Option<Value> {
-        self.0.remove(key)
-    }
-
-    pub fn get(&self, key: &str) -> Option<&Value> {
-        self.0.get(key)
-    }
-
-    pub fn text(&self, key: &str) -> Option<&str> {
-        self.get(key)?.as_str()
-    }
-
-    pub fn count(&self, key: &str) -> Option<u64> {
-        self.get(key)?.as_u64()
-    }
-
-    pub fn number(&self, key: &str) -> Option<f64> {
-        self.get(key)?.as_f64()
-    }
-
-    pub fn flag(&self, key: &str) -> Option<bool> {
-        self.get(key)?.as_bool()
-    }
-
-    /// The text under `key` as a word of some enum.
-    pub fn word<T: FromStr>(&self, key: &str) -> Option<T> {
-        self.text(key)?.parse().ok()
-    }
-
-    /// Whether every entry of `part` is here too.
-    pub fn includes(&self, part: &Self) -> bool {
-        part.iter().all(|(key, value)| self.get(key) == Some(value))
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &Value)> {
-        self.0.iter().map(|(key, value)| (key.as_str(), value))
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-}
-
-impl fmt::Display for Fields {
-    /// `key=value` pairs, separated by spaces.
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let pairs: Vec<String> = self.iter().map(|(key, value)| format!("{key}={value}")).collect();
-        f.pad(&pairs.join(" "))
     }
 }

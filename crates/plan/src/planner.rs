@@ -85,7 +85,7 @@ impl<'a> Planner<'a> {
             self.load.add(&sites[&variant.when], step.sizes(variant).len())?;
         }
         for curve in &curves {
-            self.applied.extend(curve.values.0.keys().cloned());
+            self.applied.extend(curve.values.keys().map(str::to_owned));
             self.caveats.libraries(curve, self.hosts);
             let sizes = step.sizes(curve.variant);
             sites[&curve.variant.when]
@@ -120,7 +120,7 @@ impl<'a> Planner<'a> {
         sizes: &[Option<Bytes>],
     ) {
         let (mut case, controls) = curve.split();
-        case.0.extend(work.shape.0.clone());
+        case.set_all(&work.shape);
         let least = curve.variant.least_bytes_per_rank * work.ranks.len() as u64;
         let fits = |size: &Option<Bytes>| size.is_none_or(|size| size.0 >= least);
         let all = step.sizes_given || !sizes.iter().any(fits);

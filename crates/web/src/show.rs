@@ -77,7 +77,7 @@ pub fn fields(fields: &Fields) -> String {
 pub fn distinguish<'a>(cases: impl Iterator<Item = &'a Fields> + Clone) -> (Fields, Vec<String>) {
     let mut shared = cases.clone().next().cloned().unwrap_or_default();
     for case in cases.clone() {
-        shared.0.retain(|key, value| case.get(key) == Some(value));
+        shared.retain(|key, value| case.get(key) == Some(value));
     }
     let own = |case: &Fields| {
         let own = case.iter().filter(|(key, _)| shared.get(key).is_none());

@@ -42,19 +42,20 @@ fn normalised(case: &Case, descriptor: Option<&Descriptor>, across: &[String]) -
             case.set_known(&parameter.name, parameter.in_older_results.clone());
         }
     }
-    case.0.retain(|key, _| !across.contains(key));
+    case.retain(|key, _| !across.iter().any(|name| name == key));
     case
 }
 
 /// Moves the readings of each case that only imports have into the fuller case that it fits.
 fn absorb_imports(cases: &mut [Matched], descriptor: Option<&Descriptor>) {
     let imported = (0..cases.len()).filter(|&i| cases[i].readings.iter().all(Reading::is_imported));
-    let mut shapes = grouped(imported, |&i| cases[i].case.0.keys().cloned().collect::<Vec<_>>());
+    let mut shapes =
+        grouped(imported, |&i| cases[i].case.keys().map(str::to_owned).collect::<Vec<_>>());
     shapes.sort_by_key(|(keys, _)| Reverse(keys.len()));
     for (keys, members) in shapes {
         let fuller = fuller_cases(cases, &keys);
         for index in members {
-            let values: Vec<Value> = cases[index].case.0.values().cloned().collect();
+            let values: Vec<Value> = cases[index].case.values().cloned().collect();
             if let Some(fits) = fuller.get(&values) {
                 absorb(cases, index, fits, descriptor);
             }
@@ -66,7 +67,7 @@ fn absorb_imports(cases: &mut [Matched], descriptor: Option<&Descriptor>) {
 fn fuller_cases(cases: &[Matched], keys: &[String]) -> HashMap<Vec<Value>, Vec<usize>> {
     let mut fuller: HashMap<_, Vec<usize>> = HashMap::new();
     for (index, other) in cases.iter().enumerate() {
-        if other.case.0.len() > keys.len()
+        if other.case.len() > keys.len()
             && !other.readings.is_empty()
             && let Some(values) = keys.iter().map(|key| other.case.get(key).cloned()).collect()
         {

@@ -111,7 +111,7 @@ pub fn gather(team: &Team, own: RankReport, result: &mut Measurement) -> Result<
         result.observed.set_known(observed::LINK_RATE_GBS, fastest);
     }
     let mut common = reports.first().map(|first| first.observed.clone()).unwrap_or_default();
-    common.0.retain(|key, value| {
+    common.retain(|key, value| {
         key != observed::TRANSPORT
             && !key.starts_with(observed::ERRORS_PREFIX)
             && reports.iter().all(|report| report.observed.get(key) == Some(value))
@@ -127,12 +127,12 @@ pub fn gather(team: &Team, own: RankReport, result: &mut Measurement) -> Result<
             report.nics.into_iter().map(|name| NicRef { host: host.clone(), name }).collect();
         let nics = part.placement.nics.iter().filter(|nic| seen.insert((*nic).clone()));
         result.placement.nics.extend(nics.cloned());
-        report.observed.0.retain(|key, _| common.get(key).is_none());
+        report.observed.retain(|key, _| common.get(key).is_none());
         part.observed = report.observed;
         if !keep_samples {
             part.samples_us = Vec::new();
         }
     }
-    result.observed.0.extend(common.0);
+    result.observed.set_all(&common);
     Ok(())
 }

@@ -141,7 +141,7 @@ impl<'a> Transfers<'a> {
             residence.observe(&mut result.observed);
         }
         let outcome = harness::measure(session, &mut self, sampling, result);
-        result.observed.0.append(&mut self.under_load.0);
+        result.observed.set_all(&self.under_load);
         outcome
     }
 

@@ -79,7 +79,7 @@ pub fn show(key: &str, value: &Value) -> String {
 /// What all of these cases agree on.
 fn shared_case(results: &[&Measurement]) -> Case {
     let mut shared = results.first().map(|first| first.case.clone()).unwrap_or_default();
-    shared.0.retain(|key, value| results.iter().all(|one| one.case.get(key) == Some(value)));
+    shared.retain(|key, value| results.iter().all(|one| one.case.get(key) == Some(value)));
     shared
 }
 

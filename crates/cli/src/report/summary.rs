@@ -63,7 +63,7 @@ pub fn overview(benchmarks: &[Vec<&Measurement>]) -> String {
         let (slowest, median) = slowest_and_median(places);
         let shared = shared_case(results).curve();
         let mut case = median.case.clone();
-        case.0.retain(|key, _| shared.get(key).is_none());
+        case.retain(|key, _| shared.get(key).is_none());
         let slowest = match places.len() {
             1 => String::new(),
             _ => format!("{} on {}", figure(slowest), slowest.placement),

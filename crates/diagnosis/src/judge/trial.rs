@@ -179,7 +179,7 @@ impl<'a> Reader<'a> {
         }
         let curve = *self.seen.entry(key).or_insert_with(|| {
             let mut case = one.case.curve();
-            case.0.retain(|key, _| !PINS.contains(&key.as_str()));
+            case.retain(|key, _| !PINS.contains(&key));
             let next = Curve(self.curves.len());
             *self.curves.entry((&one.benchmark, case, manner)).or_insert(next)
         });

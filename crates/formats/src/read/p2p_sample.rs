@@ -152,12 +152,12 @@ impl Sample {
         harvest.unprinted_size(NAME, &mut one);
         match (title.kind, pair.0 == pair.1) {
             (Kind::OneWay, true) => {
-                one.case.0.retain(|key, _| key == case::SIZE_BYTES);
+                one.case.retain(|key, _| key == case::SIZE_BYTES);
                 return add_doubled_copy(one, printed, harvest);
             }
             (_, true) => {
                 one.benchmark = names::DEVICE_READ_WRITE.into();
-                one.case.0.retain(|key, _| key == case::SIZE_BYTES);
+                one.case.retain(|key, _| key == case::SIZE_BYTES);
                 one.case.set(case::TRAFFIC, Traffic::BothWays);
                 set_rate(&mut one, printed, 4);
             }

@@ -208,7 +208,7 @@ impl Row<'_> {
 
     fn fields(&self, columns: &[(String, usize)]) -> Fields {
         let value = |(key, at): &(String, usize)| Some((key.clone(), value_of(&self.raw(*at))?));
-        Fields(columns.iter().filter_map(value).collect())
+        columns.iter().filter_map(value).collect()
     }
 
     fn size(&self) -> Option<Value> {

@@ -35,7 +35,7 @@ fn collective(one: &Measurement) -> Option<Collective> {
 
 fn without(fields: &Fields, keys: &[&str]) -> Fields {
     let mut rest = fields.clone();
-    rest.0.retain(|key, _| !keys.contains(&key.as_str()));
+    rest.retain(|key, _| !keys.contains(&key));
     rest
 }
 

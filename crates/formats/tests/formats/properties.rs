@@ -54,7 +54,7 @@ fn fields() -> impl Strategy<Value = Fields> {
         prop::num::f64::NORMAL.prop_map(Value::Float),
         text().prop_map(Value::Text),
     ];
-    btree_map(text(), value, 0..4).prop_map(Fields)
+    btree_map(text(), value, 0..4).prop_map(Fields::from_iter)
 }
 
 fn measurement() -> impl Strategy<Value = Measurement> {

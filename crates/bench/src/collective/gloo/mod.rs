@@ -92,7 +92,7 @@ impl Gloo {
                 ended => classify(ended),
             })?;
         let mut observed = report::site_settings(session).with("pytorch_version", version);
-        observed.0.retain(|name, _| !name.starts_with("NCCL_"));
+        observed.retain(|name, _| !name.starts_with("NCCL_"));
         let here = session.task.ranks.iter().filter(|rank| rank.host == session.me().host);
         Ok(Self {
             python,

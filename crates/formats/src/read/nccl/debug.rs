@@ -50,7 +50,7 @@ impl Messages {
     }
 
     pub fn describe(&self, observed: &mut Observed) {
-        observed.0.extend(self.settings.0.clone());
+        observed.set_all(&self.settings);
         observed.set_known(observed::NCCL_VERSION, self.version.as_deref());
         let transport = self.network.map(|network| match network {
             Transport::Infiniband if self.roce => Transport::Roce,
