@@ -20,6 +20,10 @@ const NVBANDWIDTH: &str = include_str!("../tests/fixtures/nvbandwidth.txt");
 const MESSAGE: &str =
     "gpu-a:700:731 [0] NCCL INFO Channel 00/0 : 1[1] -> 2[0] [send] via NET/IB/0/GDRDMA\n";
 
+/// Where this stands in a host's name, the repeats of a part take turns on so many hosts.
+const NUMBER: &str = "NNNN";
+const HOSTS: usize = 16_384;
+
 /// A log's name, its start, the part that repeats, and its end.
 fn logs() -> Vec<(&'static str, [String; 3])> {
     let (start, rest) = NCCL.split_at(NCCL.find("        1024 ").unwrap_or(0));
@@ -34,6 +38,7 @@ fn logs() -> Vec<(&'static str, [String; 3])> {
             "nccl-tests, mostly NCCL INFO",
             joined([start, &MESSAGE.repeat(2000), rows, end].concat()),
         ),
+        ("nccl-tests, 16,384 host pairs", joined(NCCL.replace("gpu-", &format!("gpu{NUMBER}-")))),
         ("nvbandwidth, runs joined", joined(NVBANDWIDTH.into())),
     ]
 }
@@ -48,12 +53,11 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
     for (name, [start, part, end]) in logs() {
         let file = tempfile::NamedTempFile::new()?;
         let mut log = BufWriter::new(file.as_file());
-        let parts = std::iter::repeat_n(&part, LOG_BYTES.div_ceil(part.len()));
-        [&start]
-            .into_iter()
-            .chain(parts)
-            .chain([&end])
-            .try_for_each(|it| log.write_all(it.as_bytes()))?;
+        log.write_all(start.as_bytes())?;
+        for repeat in 0..LOG_BYTES.div_ceil(part.len()) {
+            log.write_all(part.replace(NUMBER, &(repeat % HOSTS).to_string()).as_bytes())?;
+        }
+        log.write_all(end.as_bytes())?;
         log.flush()?;
         let mut child = Command::new(env::current_exe()?);
         all_met &= child.args(["--import", name]).arg(file.path()).status()?.success();

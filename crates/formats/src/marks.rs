@@ -22,6 +22,7 @@ pub fn of<'a>(measurements: &'a [&Measurement]) -> impl Iterator<Item = (Flag, &
 
 /// The flag that a line of a log stands for.
 pub fn in_line(line: &str) -> Option<Flag> {
-    let word = pattern!(r"(?-u)fabricbench:[\s,;\x22]+([a-z-]+)").captures(line)?;
-    FLAGS.into_iter().map(|(flag, _)| flag).find(|flag| flag.as_str() == &word[1])
+    let mark = pattern!(r"(?-u)fabricbench:[\s,;\x22]+[a-z-]+").find(line)?.as_str();
+    let word = mark.rsplit(|c: char| !c.is_ascii_lowercase() && c != '-').next()?;
+    FLAGS.into_iter().map(|(flag, _)| flag).find(|flag| flag.as_str() == word)
 }

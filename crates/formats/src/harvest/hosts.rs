@@ -1,9 +1,8 @@
 //! What logs tell about the hosts that they ran on.
 
-use std::collections::HashMap;
-
 use fabricbench_model::inventory::Gpu;
 use fabricbench_model::{Inventory, RunHost};
+use foldhash::HashMap;
 
 use super::excerpt;
 use crate::{Problem, limits};
@@ -52,7 +51,10 @@ impl Hosts {
 
     /// `of` is one of [`fabricbench_model::inventory::version`].
     pub fn add_version(&mut self, host: &str, of: &str, version: &str) -> Result<(), Problem> {
-        self.inventory(host)?.versions.entry(of.to_owned()).or_insert_with(|| excerpt(version));
+        let versions = &mut self.inventory(host)?.versions;
+        if !versions.contains_key(of) {
+            versions.insert(of.to_owned(), excerpt(version));
+        }
         Ok(())
     }
 }

@@ -1,11 +1,12 @@
 //! Holds the results of an import compactly, since a large log repeats few cases many times.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use fabricbench_model::observed::{self, Statistic};
 use fabricbench_model::{
     Bandwidth, Bytes, Case, Flag, Measurement, Micros, Observed, Outcome, Placement, case, stats,
 };
+use foldhash::HashMap;
 
 use crate::{Problem, limits};
 

@@ -3,7 +3,7 @@
 mod hosts;
 mod ledger;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fabricbench_model::{
     Bandwidth, Bytes, Flag, GpuRef, Measurement, Origin, OriginKind, Placement, Run, RunId,
@@ -68,7 +68,11 @@ impl Remarks {
 
 /// A bounded piece of a user's text, on one line.
 pub fn excerpt(text: &str) -> String {
-    text.trim().chars().take(255).map(|c| if c.is_control() { ' ' } else { c }).collect()
+    let text = text.trim();
+    if text.len() <= 255 && text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        return text.to_owned();
+    }
+    text.chars().take(255).map(|c| if c.is_control() { ' ' } else { c }).collect()
 }
 
 /// Sets the rate of `copies` transfers at once and, if their size is known, the time.
@@ -112,10 +116,9 @@ impl Harvest {
     pub fn unprinted_size(&mut self, tool: &str, one: &mut Measurement) {
         one.case.set_known(case::SIZE_BYTES, self.options.size);
         if self.options.size.is_none() {
-            self.caveat(&format!(
-                "{tool} does not print its buffer size, so sizes and times are absent: --size \
-                 gives it"
-            ));
+            let rest =
+                " does not print its buffer size, so sizes and times are absent: --size gives it";
+            self.caveat(&[tool, rest].concat());
         }
     }
 
@@ -133,16 +136,15 @@ impl Harvest {
         devices: impl IntoIterator<Item = &'a Device>,
     ) -> Result<Placement, Problem> {
         let mut placement = Placement::default();
-        let mut uses = std::collections::HashMap::new();
-        let mut seen = BTreeSet::new();
+        let mut uses: foldhash::HashMap<String, BTreeMap<u32, u32>> = Default::default();
         for device in devices {
             let host = self.host_of(device).unwrap_or_default();
             if !host.is_empty() {
                 self.hosts.add_gpu(&host, device)?;
-                placement.hosts.extend(seen.insert(host.clone()).then(|| host.clone()));
+                placement.hosts.extend((!uses.contains_key(&host)).then(|| host.clone()));
             }
-            let context = uses.entry((host.clone(), device.index)).and_modify(|n| *n += 1);
-            let context = *context.or_insert(0);
+            let of_host = uses.entry(host.clone()).or_default();
+            let context = *of_host.entry(device.index).and_modify(|n| *n += 1).or_insert(0);
             placement.gpus.push(GpuRef { host, index: device.index, uuid: None, context });
         }
         Ok(placement)

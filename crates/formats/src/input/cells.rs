@@ -39,7 +39,9 @@ pub fn name(cell: &str) -> String {
 /// The line with only spaces between its words, as the tool printed it before a spreadsheet took
 /// it apart. Commas inside numbers stay.
 pub fn plain(line: &str) -> Cow<'_, str> {
-    if line.bytes().all(|byte| byte.is_ascii() && !b",;|\"\t'".contains(&byte)) {
+    if line.is_ascii()
+        && !line.bytes().any(|byte| matches!(byte, b',' | b';' | b'|' | b'"' | b'\t' | b'\''))
+    {
         return line.into();
     }
     let commas_divide = line.contains('"') || !line.trim().contains(char::is_whitespace);

@@ -74,6 +74,12 @@ pub fn collected(line: &str) -> Option<String> {
 
 /// Less escape sequences, invisible characters and Open MPI's tags, which also fall inside lines.
 fn undecorated(line: &str) -> Cow<'_, str> {
+    let is_plain = |byte: &u8| matches!(byte, b' '..=b'~') & !matches!(byte, b'<' | b'^' | b'#');
+    // Most lines hold nothing that starts one of these, and the searches would take most of their time.
+    if line.trim_start_matches("# ").as_bytes().iter().fold(true, |all, byte| all & is_plain(byte))
+    {
+        return line.into();
+    }
     let invisible = pattern!(concat!(
         r"(?:\x1b|\^\[|#033|␛)\[[0-9;?]*[A-Za-z]",
         r"|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)|\x1b[()][A-Z0-9]",

@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::io::Read;
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex_automata::meta::Regex;
 
 use super::{
     bandwidth_test, deepspeed, flexgen, json, nccl, nvbandwidth, p2p_sample, p2p_script, tutel,
@@ -65,25 +65,23 @@ pub struct Line<'a> {
     pub cut: bool,
 }
 
+/// Every phrase of every tool in one expression, so that a line is searched once.
 struct Patterns {
     any: Regex,
-    /// In the order of [`TOOLS`].
-    tools: Vec<Regex>,
-    openings: Regex,
+    /// For each phrase, its place in [`TOOLS`] and whether it is an opening.
+    meanings: Vec<(usize, bool)>,
 }
 
 static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
-    let compile = |phrases: Vec<&str>| {
-        let text = phrases.join("|").replace(' ', r#"(?:[\s,;|"]|(?u:\xA0))+"#);
-        Regex::new(&format!("(?i-u){text}"))
-            .expect("the phrases are constants, which tests compile")
-    };
-    let all = |tool: &&Tool| [tool.openings, tool.phrases].concat();
-    Patterns {
-        any: compile(TOOLS.iter().flat_map(all).collect()),
-        tools: TOOLS.iter().map(all).map(compile).collect(),
-        openings: compile(TOOLS.iter().flat_map(|tool| tool.openings).copied().collect()),
+    let (mut texts, mut meanings) = (Vec::new(), Vec::new());
+    for (place, tool) in TOOLS.iter().enumerate() {
+        for (number, phrase) in tool.openings.iter().chain(tool.phrases).enumerate() {
+            texts.push(format!("(?i-u){}", phrase.replace(' ', r#"(?:[\s,;|"]|(?u:\xA0))+"#)));
+            meanings.push((place, number < tool.openings.len()));
+        }
     }
+    let any = Regex::new_many(&texts).expect("the phrases are constants, which tests compile");
+    Patterns { any, meanings }
 });
 
 /// The first known phrase in a line.
@@ -97,14 +95,9 @@ struct Phrase {
 impl Phrase {
     fn find(line: &str) -> Option<Self> {
         let found = PATTERNS.any.find(line)?;
-        let is_it =
-            |pattern: &Regex| pattern.find(found.as_str()).is_some_and(|it| it.start() == 0);
-        let letters = || found.as_str().chars().filter(char::is_ascii_alphabetic).collect();
-        Some(Self {
-            tool: PATTERNS.tools.iter().position(is_it)?,
-            start: found.start(),
-            opening: is_it(&PATTERNS.openings).then(letters),
-        })
+        let (tool, is_opening) = PATTERNS.meanings[found.pattern()];
+        let letters = || line[found.range()].chars().filter(char::is_ascii_alphabetic).collect();
+        Some(Self { tool, start: found.start(), opening: is_opening.then(letters) })
     }
 }
 

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use fabricbench_model::inventory::version;
 use fabricbench_model::observed::{self, Statistic, Timing};
-use fabricbench_model::{Bytes, Flag, Measurement, Micros, Outcome, case};
+use fabricbench_model::{Bytes, Flag, Measurement, Micros, Observed, Outcome, case};
 pub use json::read as read_json;
 pub use text::TOOL;
 
@@ -34,8 +34,9 @@ impl Session {
     /// Whether the version is known, and at least `0.minor`.
     fn is_at_least(&self, minor: u32) -> bool {
         let numbers = || {
-            let parts = pattern!(r"([0-9]+)[.,]([0-9]+)").captures(self.version.as_deref()?)?;
-            Some((parts[1].parse::<u32>().ok()?, parts[2].parse::<u32>().ok()?))
+            let found = pattern!(r"[0-9]+[.,][0-9]+").find(self.version.as_deref()?)?;
+            let (major, minor) = found.as_str().split_once(['.', ','])?;
+            Some((major.parse::<u32>().ok()?, minor.parse::<u32>().ok()?))
         };
         numbers() >= Some((0, minor))
     }
@@ -57,7 +58,13 @@ impl Session {
         self.devices.get(&number).cloned().unwrap_or_else(unlisted)
     }
 
-    /// A measurement of `test` on the devices with these numbers, less its figure.
+    fn observed(&self) -> Observed {
+        let mut observed = method(Timing::GatedEvents, Statistic::Median);
+        observed.set_known(observed::DRIVER_VERSION, self.driver.as_deref());
+        observed
+    }
+
+    /// A bare measurement of `test` on the devices with these numbers.
     fn measurement(
         &self,
         test: &TestCase,
@@ -67,8 +74,6 @@ impl Session {
         let devices: Vec<Device> = numbers.iter().map(|number| self.device(*number)).collect();
         let mut one =
             Measurement::new(&test.benchmark, test.case.clone(), harvest.place(&devices)?);
-        one.observed = method(Timing::GatedEvents, Statistic::Median);
-        one.observed.set_known(observed::DRIVER_VERSION, self.driver.as_deref());
         if let Some(driver) = &self.driver {
             let mut hosts = one.placement.hosts.iter();
             hosts.try_for_each(|host| harvest.hosts.add_version(host, version::DRIVER, driver))?;
@@ -92,14 +97,16 @@ impl Session {
         if !matrix.is_whole(test.rows(matrix)) {
             harvest.gap(&format!("the matrix of {} is incomplete", excerpt(name)));
         }
+        let is_halved = test.halves_its_buffer() && (self.version.is_none() || self.is_at_least(7));
+        let observed = self.observed();
         for (row, column, printed) in matrix.cells() {
             let mut one = self.measurement(&test, &test.ends(row, column, matrix), harvest)?;
+            one.observed = observed.clone();
             match test.figure {
                 Figure::Latency => self.set_latency(&mut one, printed, harvest),
                 Figure::Rate => {
                     harvest.unprinted_size(NAME, &mut one);
-                    let is_recent = self.version.is_none() || self.is_at_least(7);
-                    let size = one.case.size().filter(|_| is_recent && test.halves_its_buffer());
+                    let size = one.case.size().filter(|_| is_halved);
                     one.case.set_known(case::SIZE_BYTES, size.map(|size| size.0.div_ceil(2)));
                     let gpus = one.placement.gpus.len() as u64;
                     let pattern = one.case.word(case::PATTERN);
@@ -136,6 +143,7 @@ impl Session {
         harvest.tool(NAME, self.version.as_deref());
         let name = name.unwrap_or(NAME);
         let mut one = self.measurement(&TestCase::of(name, ""), &[], harvest)?;
+        one.observed = self.observed();
         one.placement.hosts.extend(harvest.host_of(&self.device(0)));
         let is_wrong_data =
             message.contains("Invalid value when checking") || message.contains("errorFlag");

@@ -99,7 +99,10 @@ impl Text {
         let error = pattern!(
             r"Invalid value when checking|(\[[A-Za-z_ ]+\].*|ASSERT) in expression|^(Error|ERROR):"
         );
-        if let Some(found) = error.find(text).filter(|_| !self.ended && self.is_unfinished()) {
+        if !self.ended
+            && self.is_unfinished()
+            && let Some(found) = error.find(text)
+        {
             self.close_matrix(None, harvest)?;
             self.ended = true;
             let name = self.running.take().filter(|it| !it.has_matrix).map(|running| running.name);
