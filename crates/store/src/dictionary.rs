@@ -16,7 +16,9 @@ use crate::sql::{Arg, Sql, json, key};
 use crate::{Error, Result, Store, Tx};
 
 const MOST_KNOWN: usize = 400_000;
-pub(crate) const IDS_A_QUERY: usize = 5000;
+const IDS_A_QUERY: usize = 5000;
+/// Keeps the text that joins them far below the databases' limit of a gigabyte.
+const ENTRIES_A_TEXT: usize = 256;
 pub(crate) const IF_NEW: &str = "ON CONFLICT DO NOTHING";
 
 fn content_id(parts: &[&str]) -> i64 {
@@ -132,11 +134,16 @@ impl Store {
         table: &'static str,
         ids: Vec<i64>,
     ) -> Result<Entries<T>> {
-        let mut entries = HashMap::new();
-        for ids in ids.chunks(IDS_A_QUERY) {
-            let sql = Sql::new(format!("SELECT id, body FROM {table} WHERE id")).among(ids);
-            for (id, body) in sql.all::<(i64, String)>(self.reader()).await? {
-                entries.insert(id, serde_json::from_str(&body)?);
+        let mut entries = HashMap::with_capacity(ids.len());
+        for ids in ids.chunks(ENTRIES_A_TEXT) {
+            // As one text, since a row costs the driver more than its JSON costs to read.
+            let joined = "string_agg('[' || id || ',' || body || ']', '')";
+            let sql = Sql::new(format!("SELECT COALESCE({joined}, '') FROM {table} WHERE id"));
+            for (text,) in sql.among(ids).all::<(String,)>(self.reader()).await? {
+                for entry in serde_json::Deserializer::from_str(&text).into_iter() {
+                    let (id, value) = entry?;
+                    entries.insert(id, value);
+                }
             }
         }
         Ok(Entries(entries))

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use fabricbench_analysis::compare::MAX_SIDES;
 use fabricbench_analysis::{self as analysis, Comparison, Matching};
 use fabricbench_model::{Run, RunId};
-use fabricbench_store::Detail;
 use fabricbench_store::dashboard::Revision;
+use fabricbench_store::{Detail, Store};
 use fabricbench_web::backend::Side;
 
 use super::Dashboard;
@@ -43,11 +43,19 @@ impl Dashboard {
             return Ok(comparison);
         }
         let _job = self.service.heavy_job().await?;
-        let loading = key.sides.iter().map(|(side, runs)| self.load(side, runs));
+        // Each on a task of its own, since decoding rows keeps a core busy.
+        let loading = key.sides.iter().map(|(side, runs)| {
+            tokio::spawn(load(self.service.store().clone(), side.clone(), runs.clone()))
+        });
         let loaded = futures::future::try_join_all(loading).await?;
+        let loaded: Vec<Vec<Run>> = loaded.into_iter().collect::<Result<_>>()?;
         let matching = Matching { across: across.to_vec(), catalog: self.service.catalog() };
         let sides = sides.to_vec();
-        let comparison = blocking(move || compare(&sides, &loaded, &matching)).await??;
+        let (comparison, loaded) =
+            blocking(move || (compare(&sides, &loaded, &matching), loaded)).await?;
+        // Freeing large runs takes about as long as comparing them.
+        tokio::task::spawn_blocking(move || drop(loaded));
+        let comparison = comparison?;
         let weight = comparison.rows.len() + comparison.unmatched.len();
         Ok(self.comparisons.put(key, comparison, weight))
     }
@@ -63,20 +71,20 @@ impl Dashboard {
             }
         }
     }
+}
 
-    async fn load(&self, side: &Side, ids: &[(RunId, Revision)]) -> Result<Vec<Run>> {
-        let (store, mut runs) = (self.service.store(), Vec::new());
-        for (id, _) in ids {
-            let is_small = store.summary(id).await?.outcomes.total() <= WITH_SAMPLES;
-            let mut run =
-                store.run(id, if is_small { Detail::Everything } else { Detail::Figures }).await?;
-            if let Side::Cluster(name) = side {
-                keep_cluster(&mut run, name);
-            }
-            runs.push(run);
+async fn load(store: Store, side: Side, ids: Vec<(RunId, Revision)>) -> Result<Vec<Run>> {
+    let mut runs = Vec::new();
+    for (id, _) in &ids {
+        let is_small = store.summary(id).await?.outcomes.total() <= WITH_SAMPLES;
+        let mut run =
+            store.run(id, if is_small { Detail::Everything } else { Detail::Figures }).await?;
+        if let Side::Cluster(name) = &side {
+            keep_cluster(&mut run, name);
         }
-        Ok(runs)
+        runs.push(run);
     }
+    Ok(runs)
 }
 
 /// Drops the hosts of other clusters, and their results.
