@@ -48,7 +48,7 @@ pub use observed::Observed;
 pub use placement::{GpuRef, NicRef, Placement};
 pub use run::{Origin, OriginKind, Run, RunHost, RunInfo, RunState, Tags};
 pub use spec::{Grouping, HostSelector, Options, Sampling, Spec, Step, Table};
-pub use task::{Plan, PlannedCase, Rank, Task};
+pub use task::{Forecast, Plan, PlannedCase, Rank, Task};
 pub use time::Timestamp;
 pub use units::{Bandwidth, Bytes, Micros};
 pub use value::Value;

@@ -1,6 +1,7 @@
 //! A planned run: the work for each set of worker processes.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +25,16 @@ impl Plan {
     pub fn case_count(&self) -> usize {
         self.settled.len() + self.tasks.iter().map(|task| task.cases.len()).sum::<usize>()
     }
+}
+
+/// What a [`Plan`] would hold, without the cases that make it large.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Forecast {
+    pub hosts: Vec<HostId>,
+    pub cases_to_measure: usize,
+    pub settled: Vec<Measurement>,
+    pub caveats: Vec<String>,
+    pub expected_seconds: f64,
 }
 
 /// Cases that one set of workers measures in order, a worker for each rank.
@@ -62,7 +73,7 @@ pub struct PlannedCase {
     pub case: Case,
     /// The values of the parameters that stay out of the case.
     pub controls: Fields,
-    pub placement: Placement,
+    pub placement: Arc<Placement>,
     pub sampling: Sampling,
     /// What the planner already knows: simulated, a shared GPU, a single rank.
     pub flags: BTreeSet<Flag>,
@@ -73,7 +84,11 @@ impl PlannedCase {
     pub fn measurement(&self) -> Measurement {
         Measurement {
             flags: self.flags.clone(),
-            ..Measurement::new(&self.benchmark, self.case.clone(), self.placement.clone())
+            ..Measurement::new(
+                &self.benchmark,
+                self.case.clone(),
+                Placement::clone(&self.placement),
+            )
         }
     }
 }

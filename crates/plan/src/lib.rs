@@ -13,15 +13,17 @@ mod groups;
 mod hosts;
 mod limits;
 mod planner;
+mod register;
 mod schedule;
 mod sites;
 mod steps;
 mod sweep;
 
-use fabricbench_model::{Host, Plan, Spec, text};
+use fabricbench_model::{Forecast, Host, Plan, Spec, text};
 
 pub use hosts::select_hosts;
 pub use limits::MAX_CASES;
+use schedule::Cases;
 
 /// A spec that cannot be run as it stands.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -41,10 +43,29 @@ impl PlanError {
 
 /// Plans `spec` on those of the `online` hosts that it selects.
 pub fn plan(spec: &Spec, online: &[Host]) -> Result<Plan, PlanError> {
+    walk(spec, online, Cases::Kept).map(|(plan, _)| plan)
+}
+
+/// What [`plan`] would give, in a fraction of its memory.
+pub fn forecast(spec: &Spec, online: &[Host]) -> Result<Forecast, PlanError> {
+    let (Plan { hosts, settled, caveats, expected_seconds, .. }, cases) =
+        walk(spec, online, Cases::Counted)?;
+    let settled: Vec<_> = settled.into_iter().map(|(_, measurement)| measurement).collect();
+    Ok(Forecast {
+        hosts,
+        cases_to_measure: cases - settled.len(),
+        settled,
+        caveats,
+        expected_seconds,
+    })
+}
+
+/// The plan, and the number of its cases.
+fn walk(spec: &Spec, online: &[Host], cases: Cases) -> Result<(Plan, usize), PlanError> {
     limits::check_spec(spec)?;
     let hosts = select_hosts(&spec.hosts, online)?;
     let requests = steps::unfold(spec, &hosts)?;
-    planner::plan(spec, &hosts, &requests)
+    planner::plan(spec, &hosts, &requests, cases)
 }
 
 /// The remedy for an unknown name: the nearest known one, or else all of them.

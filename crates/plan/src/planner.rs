@@ -4,14 +4,15 @@ use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use fabricbench_model::{
-    Bytes, Case, Fault, FaultKind, Fields, Flag, Host, HostId, Measurement, Need, Outcome, Phase,
+    Bytes, Case, Fault, FaultKind, Flag, Host, HostId, Measurement, Need, Outcome, Phase,
     Placement, Plan, PlannedCase, Scope, Spec, case,
 };
 
 use crate::caveats::Caveats;
 use crate::gpus::{self, Lack, LackKind, Sharing};
 use crate::limits::Load;
-use crate::schedule::Schedule;
+use crate::register::Register;
+use crate::schedule::{Cases, Schedule};
 use crate::sites::{self, Groupings, Site, Work};
 use crate::steps::{Request, Step};
 use crate::sweep::{self, Curve};
@@ -21,7 +22,8 @@ pub fn plan<'a>(
     spec: &'a Spec,
     hosts: &'a [&'a Host],
     requests: &[Request<'a>],
-) -> Result<Plan, PlanError> {
+    cases: Cases,
+) -> Result<(Plan, usize), PlanError> {
     let sharing = Sharing::among(hosts);
     // Agents on one GPU would disturb each other, and take each other's workers for intruders.
     let serial = spec.serial || sharing.occurs();
@@ -30,19 +32,20 @@ pub fn plan<'a>(
         hosts,
         sharing,
         groupings: Groupings::default(),
-        schedule: Schedule::new(spec, serial),
+        schedule: Schedule::new(spec, serial, cases),
         caveats: Caveats::default(),
-        planned: HashMap::new(),
+        register: Register::default(),
         applied: BTreeSet::new(),
         used: HashSet::new(),
         load: Load::default(),
     };
     for request in requests {
-        planner.planned.clear();
+        planner.register.start_request();
         request.steps.iter().try_for_each(|step| planner.step(step))?;
     }
     checks::all_applied(spec, requests, &planner.applied)?;
-    Ok(planner.finish())
+    let count = planner.schedule.case_count();
+    Ok((planner.finish(), count))
 }
 
 struct Planner<'a> {
@@ -52,8 +55,7 @@ struct Planner<'a> {
     groupings: Groupings,
     schedule: Schedule<'a>,
     caveats: Caveats<'a>,
-    /// The sizes that the current benchmark or preset already holds, so that repeats collapse.
-    planned: HashMap<(&'a str, Case, Fields, Placement), HashSet<Option<Bytes>>>,
+    register: Register<'a>,
     /// The parameters that have reached a case.
     applied: BTreeSet<String>,
     /// The hosts that have a case.
@@ -126,17 +128,22 @@ impl<'a> Planner<'a> {
         let all = step.sizes_given || !sizes.iter().any(fits);
         let sizes: Vec<_> = sizes.iter().copied().filter(|size| all || fits(size)).collect();
         let flags = self.flags(curve, work);
-        let mut cases = Vec::new();
+        let sized = self.register.at_sizes(&curve.descriptor.name, (&case, &controls), &sizes);
+        let mut cases = Vec::with_capacity(work.placements.len() * sized.len());
         for placement in &work.placements {
-            let placement =
-                Placement { environment: curve.environment.clone(), ..placement.clone() };
-            let fresh = self.fresh_cases(curve, &case, &controls, &placement, &sizes);
-            cases.extend(fresh.into_iter().map(|case| PlannedCase {
+            let placement = match curve.environment.clone() {
+                None => self.register.placement(placement),
+                environment => {
+                    self.register.placement(&Placement { environment, ..placement.clone() })
+                }
+            };
+            let fresh = sized.iter().filter(|case| self.register.take(case, &placement));
+            cases.extend(fresh.map(|case| PlannedCase {
                 index: 0,
                 benchmark: curve.descriptor.name.clone(),
-                case,
+                case: case.value.clone(),
                 controls: controls.clone(),
-                placement: placement.clone(),
+                placement: placement.value.clone(),
                 sampling: step.options.sampling,
                 flags: flags.clone(),
             }));
@@ -185,29 +192,13 @@ impl<'a> Planner<'a> {
         let mut blank = Measurement::new(&curve.descriptor.name, Case::new(), placement.clone());
         blank.flags = self.origin_flags();
         let outcome = settled(blank, lack, step.need);
-        for case in self.fresh_cases(curve, &case, &controls, &placement, sizes) {
-            self.schedule.settle(Measurement { case, ..outcome.clone() });
+        let placement = self.register.placement(&placement);
+        for case in self.register.at_sizes(&curve.descriptor.name, (&case, &controls), sizes) {
+            if self.register.take(&case, &placement) {
+                self.schedule.settle(Measurement { case: case.value, ..outcome.clone() });
+            }
         }
         self.used.extend(site.hosts.iter().map(|host| &host.id));
-    }
-
-    /// The case at each of the sizes that it has not been planned at yet.
-    fn fresh_cases(
-        &mut self,
-        curve: &Curve<'a>,
-        case: &Case,
-        controls: &Fields,
-        placement: &Placement,
-        sizes: &[Option<Bytes>],
-    ) -> Vec<Case> {
-        let key = (&*curve.descriptor.name, case.clone(), controls.clone(), placement.clone());
-        let planned = self.planned.entry(key).or_default();
-        let sized = |size: &Option<Bytes>| {
-            let mut case = case.clone();
-            case.set_known(case::SIZE_BYTES, *size);
-            case
-        };
-        sizes.iter().filter(|size| planned.insert(**size)).map(sized).collect()
     }
 
     fn finish(mut self) -> Plan {

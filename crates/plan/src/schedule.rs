@@ -1,10 +1,11 @@
 //! Gathers cases into tasks, so that workers are reused, and tasks into stages.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use fabricbench_model::{
     GpuRef, HostId, Measurement, ParameterKind, Plan, PlannedCase, Rank, Spec, Task,
 };
+use foldhash::HashMap;
 
 use crate::estimate;
 use crate::sites::RoundId;
@@ -28,8 +29,16 @@ struct Wave {
     tasks: Vec<(Task, f64)>,
 }
 
+/// What becomes of the cases that are to be measured.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Cases {
+    Kept,
+    Counted,
+}
+
 pub struct Schedule<'a> {
     spec: &'a Spec,
+    cases: Cases,
     /// No two tasks run at once.
     serial: bool,
     waves: Vec<Wave>,
@@ -40,9 +49,13 @@ pub struct Schedule<'a> {
 }
 
 impl<'a> Schedule<'a> {
-    pub fn new(spec: &'a Spec, serial: bool) -> Self {
+    pub fn new(spec: &'a Spec, serial: bool, cases: Cases) -> Self {
         let (waves, open, settled) = Default::default();
-        Self { spec, serial, waves, open, settled, next_index: 0 }
+        Self { spec, cases, serial, waves, open, settled, next_index: 0 }
+    }
+
+    pub fn case_count(&self) -> usize {
+        self.next_index as usize
     }
 
     /// Later cases share no worker with earlier ones.
@@ -66,7 +79,7 @@ impl<'a> Schedule<'a> {
         if cases.is_empty() {
             return;
         }
-        let (spec, first_index) = (self.spec, self.next_index);
+        let (spec, first_index, keeps) = (self.spec, self.next_index, self.cases == Cases::Kept);
         self.next_index += cases.len() as u32;
         let (task, task_seconds) = self.task(curve, round, ranks);
         for (_, name) in curve.texts_of(ParameterKind::Table) {
@@ -79,7 +92,7 @@ impl<'a> Schedule<'a> {
                 estimate::deadline_s(spec.case_timeout_s, seconds, ranks.len(), sampling);
             *task_seconds += seconds + sampling.duration_s.unwrap_or(0) as f64;
             task.case_timeout_s = task.case_timeout_s.max(deadline);
-            task.cases.push(PlannedCase { index, ..case });
+            task.cases.extend(keeps.then_some(PlannedCase { index, ..case }));
         }
     }
 
@@ -116,9 +129,10 @@ impl<'a> Schedule<'a> {
         let mut tasks: Vec<(Task, f64)> = Vec::new();
         let mut after_exclusive = false;
         for wave in self.waves {
-            for (position, (task, seconds)) in wave.tasks.into_iter().enumerate() {
+            for (position, (mut task, seconds)) in wave.tasks.into_iter().enumerate() {
                 let waits = self.serial || position == 0 && (wave.exclusive || after_exclusive);
                 let stage = tasks.last().map_or(0, |(last, _)| last.stage + u32::from(waits));
+                task.cases.shrink_to_fit();
                 tasks.push((Task { stage, ..task }, seconds));
             }
             after_exclusive = wave.exclusive;

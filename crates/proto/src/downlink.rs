@@ -60,7 +60,7 @@ impl v1::ToAgent {
 fn assign(attempt: &AttemptId, task: &Task) -> v1::Assign {
     let mut task = task.clone();
     let mut placements_json = Vec::new();
-    let mut positions: BTreeMap<Placement, u32> = BTreeMap::new();
+    let mut positions: BTreeMap<Arc<Placement>, u32> = BTreeMap::new();
     let cases = std::mem::take(&mut task.cases).into_iter().map(|mut case| {
         let position = positions.entry(std::mem::take(&mut case.placement));
         let placement = *position.or_insert_with_key(|placement| {
@@ -78,7 +78,7 @@ fn assign(attempt: &AttemptId, task: &Task) -> v1::Assign {
 }
 
 fn task(assign: v1::Assign) -> Result<Task, ProtocolError> {
-    let placements: Vec<Placement> =
+    let placements: Vec<Arc<Placement>> =
         assign.placements_json.iter().map(|json| from_json(json)).collect::<Result<_, _>>()?;
     let cases = assign.cases.iter().map(|case| {
         let placement = placements.get(case.placement as usize);
@@ -100,7 +100,7 @@ mod tests {
     fn a_task_arrives_whole_and_names_each_placement_once() {
         let case = |(index, host)| PlannedCase {
             index,
-            placement: Placement::on_host(host),
+            placement: Placement::on_host(host).into(),
             ..PlannedCase::default()
         };
         let task = Task {

@@ -16,7 +16,7 @@ use fabricbench_model::listing::{Page, RunFilter, RunSummary};
 use fabricbench_model::progress::RunProgress;
 use fabricbench_model::sweep::{SavedSweep, Sweep};
 use fabricbench_model::{
-    Bytes, Catalog, Finding, Host, HostId, HostSelector, Measurement, Plan, RunId, Spec, Tags,
+    Bytes, Catalog, Finding, Forecast, Host, HostId, HostSelector, Measurement, RunId, Spec, Tags,
     Timestamp,
 };
 use futures::stream::BoxStream;
@@ -91,7 +91,7 @@ pub trait History {
 /// What a runner may do.
 #[async_trait]
 pub trait Control {
-    async fn preview(&self, spec: &Spec) -> Result<Plan>;
+    async fn preview(&self, spec: &Spec) -> Result<Forecast>;
     async fn launch(&self, caller: &Caller, spec: Spec, tags: Tags) -> Result<RunId>;
     async fn launch_again(&self, caller: &Caller, id: &RunId, which: Again) -> Result<RunId>;
     async fn cancel(&self, caller: &Caller, id: &RunId) -> Result<()>;
@@ -199,6 +199,7 @@ pub struct Noted {
     pub run: RunId,
     pub at: Timestamp,
     pub cluster: Option<String>,
+    pub simulated: bool,
     pub finding: Finding,
 }
 

@@ -5,7 +5,7 @@ use fabricbench_api::Launch;
 use fabricbench_formats::{ImportOptions, Importer};
 use fabricbench_model::access::Caller;
 use fabricbench_model::sweep::{SavedSweep, Sweep};
-use fabricbench_model::{Plan, RunId, Spec, Tags};
+use fabricbench_model::{Forecast, RunId, Spec, Tags};
 use fabricbench_store::Detail;
 use fabricbench_web::backend::{Again, Control, Error, Result, Upload};
 
@@ -14,7 +14,7 @@ use crate::service::blocking;
 
 #[async_trait]
 impl Control for Dashboard {
-    async fn preview(&self, spec: &Spec) -> Result<Plan> {
+    async fn preview(&self, spec: &Spec) -> Result<Forecast> {
         let (engine, spec) = (self.service.engine().clone(), spec.clone());
         blocking(move || engine.preview(&spec)).await.for_page()?.for_page()
     }

@@ -53,7 +53,13 @@ impl History for Dashboard {
                     finding.nic.clone(),
                 ))
         });
-        let noted = |OpenFinding { run, at, cluster, finding }| Noted { run, at, cluster, finding };
+        let noted = |OpenFinding { run, at, cluster, simulated, finding }| Noted {
+            run,
+            at,
+            cluster,
+            simulated,
+            finding,
+        };
         Ok(open.into_iter().map(noted).collect())
     }
 

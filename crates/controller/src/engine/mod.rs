@@ -16,7 +16,8 @@ use fabricbench_model::access::AuditEntry;
 use fabricbench_model::fleet::HostStatus;
 use fabricbench_model::progress::RunProgress;
 use fabricbench_model::{
-    Host, HostId, Origin, Plan, Run, RunHost, RunId, RunInfo, RunState, Spec, Tags, Timestamp,
+    Forecast, Host, HostId, Origin, Plan, Run, RunHost, RunId, RunInfo, RunState, Spec, Tags,
+    Timestamp,
 };
 use fabricbench_plan::PlanError;
 use fabricbench_store::Store;
@@ -133,8 +134,8 @@ impl Engine {
     }
 
     /// A large plan keeps a core busy for a while.
-    pub fn preview(&self, spec: &Spec) -> Result<Plan, EngineError> {
-        Ok(fabricbench_plan::plan(spec, &self.hosts())?)
+    pub fn preview(&self, spec: &Spec) -> Result<Forecast, EngineError> {
+        Ok(fabricbench_plan::forecast(spec, &self.hosts())?)
     }
 
     /// Returns once the run is committed, together with `entry`.

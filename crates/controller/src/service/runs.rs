@@ -6,7 +6,7 @@ use std::time::Duration;
 use fabricbench_api::{Launch, LeftOut, Preview, RunStatus};
 use fabricbench_model::access::{Caller, Role};
 use fabricbench_model::listing::RunSummary;
-use fabricbench_model::{Host, Plan, RunId, Spec};
+use fabricbench_model::{Forecast, Host, RunId, Spec};
 use fabricbench_store::{Receipt, secret};
 
 use super::{Error, Result, Service, audit_entry, blocking, checks, commit, log_audit, require};
@@ -103,11 +103,11 @@ impl Service {
     }
 }
 
-fn describe(plan: Plan, online: &[Host]) -> Preview {
+fn describe(plan: Forecast, online: &[Host]) -> Preview {
     let names: HashMap<_, _> = online.iter().map(|host| (&host.id, &host.name)).collect();
-    let cases = plan.case_count() as u32;
+    let cases = (plan.cases_to_measure + plan.settled.len()) as u32;
     let mut left_out = BTreeMap::new();
-    for (_, settled) in plan.settled {
+    for settled in plan.settled {
         *left_out.entry((settled.benchmark, settled.reason.unwrap_or_default())).or_default() += 1;
     }
     let left_out = left_out.into_iter();

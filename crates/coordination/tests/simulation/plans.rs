@@ -18,7 +18,7 @@ pub fn plan(tasks: &[(u32, &[usize], usize)]) -> Plan {
         let case = |index| PlannedCase {
             index: index as u32,
             benchmark: "all-reduce".to_owned(),
-            placement: Placement::on_host(&ranks[0].host_name),
+            placement: Placement::on_host(&ranks[0].host_name).into(),
             ..PlannedCase::default()
         };
         let cases = (plan.case_count()..).take(*cases).map(case).collect();

@@ -126,6 +126,12 @@ pub fn plan(spec: &str, hosts: &[Host]) -> Plan {
     indices.extend(plan.settled.iter().map(|(index, _)| *index));
     indices.sort_unstable();
     assert!(indices.iter().copied().eq(0..plan.case_count() as u32));
+    let spec = toml::from_str(&spec.replace(';', "\n")).unwrap();
+    let forecast = fabricbench_plan::forecast(&spec, hosts).unwrap();
+    assert_eq!(
+        (forecast.cases_to_measure, forecast.settled.len(), forecast.expected_seconds),
+        (cases(&plan).count(), plan.settled.len(), plan.expected_seconds)
+    );
     assert!(plan.tasks.is_sorted_by_key(|task| task.stage));
     for task in &plan.tasks {
         assert!(!task.cases.is_empty() && task.cases.is_sorted_by_key(|case| case.index));

@@ -1,6 +1,6 @@
 //! The dashboard's queries. Each follows an index to the rows that it returns.
 
-use fabricbench_model::{Finding, RunId, Timestamp};
+use fabricbench_model::{Finding, OriginKind, RunId, Timestamp};
 use serde::de::DeserializeOwned;
 
 use super::Scope;
@@ -37,6 +37,7 @@ pub struct OpenFinding {
     pub run: RunId,
     pub at: Timestamp,
     pub cluster: Option<String>,
+    pub simulated: bool,
     pub finding: Finding,
 }
 
@@ -155,7 +156,8 @@ impl Store {
         );
         let own = "FROM dashboard_curves c WHERE c.scope = 'host=' || f.host";
         let sql = Sql::new(
-            "SELECT (SELECT r.id FROM runs r WHERE r.seq = f.run), f.at, f.cluster, f.body
+            "SELECT (SELECT r.id FROM runs r WHERE r.seq = f.run),
+                (SELECT r.origin FROM runs r WHERE r.seq = f.run), f.at, f.cluster, f.body
              FROM findings f WHERE f.run",
         );
         let sql =
@@ -165,12 +167,14 @@ impl Store {
                OR (SELECT 1 {own} AND c.run IS NOT NULL AND (c.at, c.run) > (f.at, f.run) LIMIT 1) IS NULL
              END ORDER BY f.at DESC, f.run DESC, f.idx"
         ));
-        let rows: Vec<(String, i64, Option<String>, String)> = sql.all(self.reader()).await?;
-        let open = |(run, at, cluster, body): (String, i64, Option<String>, String)| {
+        type Row = (String, String, i64, Option<String>, String);
+        let rows: Vec<Row> = sql.all(self.reader()).await?;
+        let open = |(run, origin, at, cluster, body): Row| {
             Ok(OpenFinding {
                 run: RunId(run),
                 at: Timestamp(at),
                 cluster,
+                simulated: origin == OriginKind::Simulated.as_str(),
                 finding: serde_json::from_str(&body)?,
             })
         };

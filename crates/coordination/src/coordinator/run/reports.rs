@@ -122,7 +122,7 @@ fn confined(mut measurement: Measurement, case: &PlannedCase, task: &Task) -> Me
     let nics = placement.nics.iter().map(|nic| &nic.host);
     let mut named = placement.hosts.iter().chain(gpus).chain(nics);
     if placement.hosts.is_empty() || !named.all(|host| own.contains(host)) {
-        placement.clone_from(&case.placement);
+        placement.clone_from(&*case.placement);
     }
     measurement
 }

@@ -7,7 +7,7 @@ pub mod sweeps;
 use fabricbench_model::access::Role;
 use fabricbench_model::command_line::command_line;
 use fabricbench_model::text::counted;
-use fabricbench_model::{Catalog, Plan, Spec, Tags};
+use fabricbench_model::{Catalog, Forecast, Spec, Tags};
 
 use super::errors::sentence;
 use super::problems;
@@ -16,8 +16,8 @@ use crate::digest::Problems;
 use crate::ui::form::{Form, Sending, button, form, post_button};
 use crate::ui::shell::Page;
 use crate::ui::{
-    Content, Tone, View, answer, card, command, disclosure, div, each, h3, heading, link, list,
-    live, muted, nothing, p, views,
+    Content, Tone, View, answer, card, command, disclosure, div, each, heading, link, list, live,
+    muted, nothing, p, views,
 };
 use crate::visit::{Answer, Reply, Visit};
 use crate::{paths, show};
@@ -31,7 +31,7 @@ struct Draft {
     spec: Spec,
     tags: Tags,
     /// Absent if the form is empty or wrong.
-    plan: Option<Plan>,
+    plan: Option<Forecast>,
 }
 
 impl Draft {
@@ -104,9 +104,9 @@ impl Draft {
             return answer(Tone::Plain, "Choose a preset or some benchmarks.", nothing());
         };
         let mut settled = Problems::default();
-        plan.settled.iter().for_each(|(_, measurement)| settled.add(measurement));
+        plan.settled.iter().for_each(|measurement| settled.add(measurement));
         let settled = settled.finish();
-        let to_measure = plan.case_count() - plan.settled.len();
+        let to_measure = plan.cases_to_measure;
         let time =
             std::time::Duration::try_from_secs_f64(plan.expected_seconds).unwrap_or_default();
         let lead = format!(
@@ -119,16 +119,14 @@ impl Draft {
             .then(|| p("", format!("{} more will not run.", plan.settled.len())));
         let caveats =
             plan.caveats.iter().take(10).map(|caveat| show::shortened(caveat, 400).view());
-        let details = views![
-            equal_command(&self.spec, &self.tags),
-            (!settled.is_empty()).then(|| views![
-                h3("", "What will not run"),
-                problems::list(&Vec::from_iter(&settled))
-            ]),
-            (!plan.caveats.is_empty()).then(|| list("muted", caveats)),
-        ];
+        let caveats = (!plan.caveats.is_empty()).then(|| list("muted", caveats));
         let tone = if to_measure == 0 { Tone::Warning } else { Tone::Busy };
-        views![answer(tone, lead, left_out), card("The same from a shell", details)]
+        views![
+            answer(tone, lead, views![left_out, caveats]),
+            (!settled.is_empty())
+                .then(|| card("What will not run", problems::list(&Vec::from_iter(&settled)))),
+            card("The same from a shell", equal_command(&self.spec, &self.tags)),
+        ]
     }
 }
 
