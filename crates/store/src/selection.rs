@@ -41,6 +41,33 @@ impl Store {
         Ok(self.measurements(sql).await?.into_iter().map(|one| one.measurement).collect())
     }
 
+    /// The indices that have a measurement, in order.
+    pub async fn measured_indices(&self, id: &RunId) -> Result<Vec<u32>> {
+        // As one text, since a row costs the driver far more than a number.
+        let sql =
+            Sql::new("SELECT string_agg(CAST(idx AS TEXT), ',') FROM measurements WHERE run = $1");
+        let joined = sql.bind(self.run_row(id).await?.seq).optional(self.reader()).await?;
+        let joined: Option<String> = joined.and_then(|(text,)| text);
+        let mut indices: Vec<u32> =
+            serde_json::from_str(&format!("[{}]", joined.unwrap_or_default()))?;
+        indices.sort_unstable();
+        Ok(indices)
+    }
+
+    pub async fn measurements_at(
+        &self,
+        id: &RunId,
+        indices: &[u32],
+        detail: Detail,
+    ) -> Result<Vec<(u32, Measurement)>> {
+        let sql = Sql::new(detail.select())
+            .and_bind("WHERE m.run = ? AND m.idx", self.run_row(id).await?.seq)
+            .among(&Vec::from_iter(indices.iter().copied().map(i64::from)))
+            .and("ORDER BY m.idx");
+        let stored = self.measurements(sql).await?;
+        Ok(stored.into_iter().map(|one| (one.index, one.measurement)).collect())
+    }
+
     /// A run with only the largest size of each curve, and any wrong data.
     pub async fn peaks(&self, id: &RunId, detail: Detail) -> Result<Run> {
         let row = self.run_row(id).await?;

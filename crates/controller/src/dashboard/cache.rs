@@ -24,6 +24,10 @@ impl<K: PartialEq, V> Cache<K, V> {
         Some(entries.push_front_mut(entry).1.clone())
     }
 
+    pub fn remove(&self, key: &K) {
+        self.entries.lock().unwrap_or_else(PoisonError::into_inner).retain(|entry| entry.0 != *key);
+    }
+
     /// The newest entry always stays, whatever it weighs.
     pub fn put(&self, key: K, value: V, weight: usize) -> Arc<V> {
         let mut entries = self.entries.lock().unwrap_or_else(PoisonError::into_inner);

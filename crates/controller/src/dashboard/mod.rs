@@ -6,6 +6,7 @@ mod compare;
 mod control;
 mod fleet;
 mod history;
+mod live;
 mod results;
 mod retry;
 mod searches;
@@ -19,6 +20,7 @@ use fabricbench_analysis::differences::Difference;
 use fabricbench_api::ErrorCode;
 use fabricbench_diagnosis::Diagnosis;
 use fabricbench_formats::limits;
+use fabricbench_model::RunId;
 use fabricbench_store::dashboard::Revision;
 use fabricbench_web::backend;
 use fabricbench_web::digest::Digest;
@@ -31,6 +33,8 @@ struct Dashboard {
     service: Service,
     /// Weighed in readings.
     digests: Cache<Revision, Digest>,
+    /// Of the runs that are being watched.
+    live: Cache<RunId, live::LiveDigest>,
     /// Weighed in rows.
     comparisons: Cache<compare::Key, Comparison>,
     differences: Cache<(backend::Scope, [Revision; 2]), Vec<Difference>>,
@@ -42,6 +46,7 @@ struct Dashboard {
 pub(crate) fn router(service: Service) -> Router {
     let dashboard = Dashboard {
         digests: Cache::new(500_000),
+        live: Cache::new(4),
         comparisons: Cache::new(20_000),
         differences: Cache::new(1_000),
         diagnoses: Cache::new(8),

@@ -37,6 +37,14 @@ impl Results for Dashboard {
     }
 
     async fn digest(&self, id: &RunId) -> Result<Arc<Digest>> {
+        if !self.summary(id).await?.info.state.has_ended() {
+            let live = self
+                .live
+                .get(id)
+                .unwrap_or_else(|| self.live.put(id.clone(), Default::default(), 1));
+            return live.refresh(&self.service, id).await.map(Arc::new).for_page();
+        }
+        self.live.remove(id);
         let revision = self.service.store().revision(id).await.for_page()?;
         if let Some(digest) = self.digests.get(&revision) {
             return Ok(digest);

@@ -15,8 +15,8 @@ use fabricbench_web::digest::{Curve, Digest, DigestBuilder};
 use crate::Service;
 use crate::service::{Result, blocking};
 
-/// A run is read in parts, since as measurements it takes forty times the memory of its digest.
-const MEASUREMENTS_A_READ: u32 = 4096;
+/// A run is read in parts, since as measurements it takes many times the memory of its digest.
+pub(super) const MEASUREMENTS_A_READ: u32 = 4096;
 /// The digest of a smaller run is made again in a few milliseconds.
 const WORTH_STORING: usize = 1_000;
 const RETRY_PAUSE: Duration = Duration::from_secs(10);
@@ -83,7 +83,11 @@ pub(super) async fn read_digest(service: &Service, id: &RunId) -> Result<(Arc<Ru
     Ok((run, builder.finish()))
 }
 
-fn add_all(mut builder: DigestBuilder, run: &Run, part: Vec<(u32, Measurement)>) -> DigestBuilder {
+pub(super) fn add_all(
+    mut builder: DigestBuilder,
+    run: &Run,
+    part: Vec<(u32, Measurement)>,
+) -> DigestBuilder {
     let known =
         run.hosts.iter().filter_map(|host| Some((host.name.as_str(), host.inventory.as_ref()?)));
     let (inventories, ratings): (HashMap<&str, &Inventory>, _) =

@@ -7,6 +7,7 @@ use crate::common::{Database, NOW, copy, put, run};
 on_both! {
     a_run_reads_back_with_nothing_lost,
     a_repeated_measurement_is_stored_and_counted_once,
+    results_that_arrive_out_of_order_are_read_by_index,
     an_unfinished_run_resumes_after_a_restart,
     a_dropped_transaction_leaves_nothing,
     lists_filter_and_page,
@@ -74,6 +75,17 @@ async fn a_repeated_measurement_is_stored_and_counted_once(database: Database) {
     let summary = store.summary(&id).await.unwrap();
     assert_eq!(summary.outcomes, OutcomeCounts { ok: 1, skipped: 1, ..Default::default() });
     assert_eq!(summary.verdict, Some(Verdict::Inconclusive));
+}
+
+async fn results_that_arrive_out_of_order_are_read_by_index(database: Database) {
+    let (store, id) = (database.open().await, RunId::from("r"));
+    put(&store, &[queued("r")]).await;
+    assert!(store.measured_indices(&id).await.unwrap().is_empty());
+    add(&store, &id, &[(40, copy("a", 1))]).await;
+    add(&store, &id, &[(7, copy("a", 2))]).await;
+    assert_eq!(store.measured_indices(&id).await.unwrap(), [7, 40]);
+    let read = store.measurements_at(&id, &[7, 8], Detail::Everything).await.unwrap();
+    assert_eq!(read, [(7, copy("a", 2))]);
 }
 
 async fn an_unfinished_run_resumes_after_a_restart(database: Database) {

@@ -57,6 +57,10 @@ impl DigestBuilder {
         &mut curves[*place]
     }
 
+    pub fn so_far(&self) -> Digest {
+        Digest { problems: self.problems.clone().finish(), ..self.digest.clone() }
+    }
+
     pub fn finish(self) -> Digest {
         Digest { problems: self.problems.finish(), ..self.digest }
     }

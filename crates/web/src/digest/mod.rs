@@ -1,4 +1,4 @@
-//! A run reduced to what pages show. It is a fortieth of the run's size in memory, so the
+//! A run reduced to what pages show. It is a small part of the run's size in memory, so the
 //! controller can keep it, and a page of a run on a thousand hosts need not read the run.
 
 mod builder;

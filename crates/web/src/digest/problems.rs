@@ -23,7 +23,7 @@ pub struct Problem {
 /// The end of a log says why a worker stopped.
 const LOG_BYTES: usize = 4096;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Problems {
     list: Vec<Problem>,
     places: HashMap<(Outcome, String), usize>,
