@@ -9,7 +9,7 @@ use crate::differences::{Difference, Facts, differences};
 use crate::stats::{mean, median, robust_sigma};
 
 /// A new level must hold for this many runs. Fewer are outliers.
-const SHORTEST_LEVEL: usize = 3;
+pub const SHORTEST_LEVEL: usize = 3;
 /// The smallest shift worth marking, as a fraction.
 const SMALLEST_SHIFT: f64 = 0.03;
 /// How many standard errors a shift must span. High, since every position is tried.

@@ -5,8 +5,8 @@ use fabricbench_model::{Finding, FindingKind};
 use crate::backend::Noted;
 use crate::ui::table::left_out;
 use crate::ui::{
-    Content, Tone, View, badge, disclosure, div, each, host_link, link, list, muted, p, span,
-    strong, views,
+    Content, Tone, View, badge, disclosure, div, each, host_link, link, list, muted, p,
+    simulated_badge, span, strong, views,
 };
 use crate::{paths, show};
 
@@ -24,7 +24,9 @@ fn labelled(label: &str, text: &str) -> Option<View> {
 }
 
 /// `count` is the number of findings in the list.
-fn finding(finding: &Finding, count: usize, source: Option<View>) -> View {
+fn finding(finding: &Finding, count: usize, noted: Option<&Noted>) -> View {
+    let source =
+        noted.map(|noted| link(paths::run(&noted.run), format!("run of {}", show::time(noted.at))));
     let tone = if finding.kind == FindingKind::Undetermined { Tone::Warning } else { Tone::Bad };
     let about = views![
         badge(tone, finding.kind.as_str()),
@@ -41,7 +43,9 @@ fn finding(finding: &Finding, count: usize, source: Option<View>) -> View {
         labelled("Part: ", &finding.identity.to_string()),
         list("", finding.evidence.iter().take(MOST_EVIDENCE).map(|line| brief(line).view())),
     ];
-    let summary = brief(&finding.summary);
+    let simulated =
+        noted.is_some_and(|noted| noted.simulated).then(|| views![" ", simulated_badge()]);
+    let summary = views![brief(&finding.summary), simulated];
     if count > MOST_UNFOLDED {
         return disclosure(summary, false, div("finding", views![advice, evidence]));
     }
@@ -60,10 +64,10 @@ pub fn of_run(findings: &[Finding]) -> View {
 
 /// Findings from several runs, each with a link to its own.
 pub fn noted(findings: &[Noted], most: usize) -> View {
-    let shown = findings.iter().take(most).map(|noted| {
-        let source = link(paths::run(&noted.run), format!("run of {}", show::time(noted.at)));
-        finding(&noted.finding, findings.len(), Some(source))
-    });
+    let shown = findings
+        .iter()
+        .take(most)
+        .map(|noted| finding(&noted.finding, findings.len(), Some(noted)));
     views![
         div("findings", each(shown)),
         left_out(findings.len(), most, "The fleet page marks each host.")

@@ -12,7 +12,7 @@ use crate::ui::shell::Page;
 use crate::ui::table::{Column, cells, figure, prose, table, word};
 use crate::ui::{
     Tone, View, badge, card, div, element, heading, label_badges, link, link_button, muted,
-    nothing, origin_badge, p, span, state_badge, views,
+    nothing, origin_badge, p, span, standing_badge, state_badge, views,
 };
 use crate::visit::{Answer, Reply, Visit};
 use crate::{paths, show};
@@ -137,7 +137,7 @@ pub fn outcome(run: &RunSummary) -> View {
         bad(counts.wrong_data, format!("{} with wrong data", counts.wrong_data)),
         bad(counts.failed, format!("{} failed", counts.failed)),
         bad(findings, counted(findings as usize, "finding")),
-        (run.standing == Some(Standing::Regressed)).then(|| badge(Tone::Bad, "regressed")),
+        run.standing.map(standing_badge),
         (counts.skipped > 0).then(|| badge(Tone::Plain, format!("{} skipped", counts.skipped))),
     ]
 }

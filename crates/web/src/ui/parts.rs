@@ -1,5 +1,6 @@
 //! The pieces that pages are laid out with.
 
+use fabricbench_model::listing::Standing;
 use fabricbench_model::{Flag, OriginKind, Outcome, RunInfo, RunState};
 
 use super::{Content, View, div, each, element, h2, link, p, span, views};
@@ -102,6 +103,10 @@ pub fn origin_badge(info: &RunInfo) -> Option<View> {
         OriginKind::Imported => Some(badge(Tone::Plain, format!("from {}", info.origin.tool))),
         OriginKind::Simulated => Some(simulated_badge()),
     }
+}
+
+pub fn standing_badge(standing: Standing) -> View {
+    badge(if standing == Standing::Regressed { Tone::Bad } else { Tone::Plain }, standing.as_str())
 }
 
 pub fn label_badges(labels: &fabricbench_model::Labels) -> View {

@@ -4,8 +4,8 @@ use fantoccini::actions::{InputSource, MouseActions, PointerAction};
 use fantoccini::key::Key;
 
 use super::browser::Browser;
-use super::{document, hosts, up_with_fault, write};
-use crate::common::{Controller, folder};
+use super::{document, hosts, import, up_with_fault, write};
+use crate::common::{Controller, folder, wait_for};
 
 #[tokio::test]
 async fn from_the_sign_in_link_to_a_chart_with_one_button() {
@@ -91,4 +91,32 @@ async fn upload_two_clusters_and_compare_them() {
     browser.sees(".lead", "east is faster than west").await;
     browser.find(".chart").await.send_keys(&Key::Right).await.unwrap();
     browser.sees(".tip", "25.00 GB/s at 64 MiB").await;
+}
+
+#[tokio::test]
+async fn annotate_a_regression_accept_it_and_delete_it() {
+    let controller = Controller::start();
+    let Some(browser) = Browser::signed_in(&controller).await else { return };
+    let mut id = String::new();
+    for rate in [50.0, 50.2, 49.9, 50.1, 49.8, 50.0, 25.0] {
+        let mut run = document(&hosts("east", 2), rate);
+        run["cluster"] = "east".into();
+        id = import(&controller, &run);
+        controller.get(&format!("/api/v1/runs/{id}/findings"));
+    }
+    let status = || controller.get(&format!("/api/v1/runs/{id}/status"));
+    assert_eq!(status()["standing"], "regressed");
+
+    browser.open(&format!("/runs/{id}")).await;
+    browser.fill("[name='note']", "New risers").await;
+    browser.press("Save note").await;
+    wait_for("the note", || (status()["note"] == "New risers").then_some(()));
+    browser.press("Accept as the new normal").await;
+    browser.sees("h1", "accepted").await;
+    assert_eq!(status()["standing"], "accepted");
+
+    browser.click("details:has([action$='/delete']) summary").await;
+    browser.press("Delete it and its results for good").await;
+    browser.sees("h1", "Runs").await;
+    assert_eq!(controller.request("GET", &format!("/runs/{id}"), "").0, 404);
 }

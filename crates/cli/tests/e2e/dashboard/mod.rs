@@ -9,6 +9,8 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use crate::common::Controller;
+
 /// A run document in which `GPU 0` of each host copies at `rate` GB/s, at three sizes.
 fn document(hosts: &[String], rate: f64) -> Value {
     let measurement = |host: &String, size: u64| {
@@ -25,6 +27,12 @@ fn document(hosts: &[String], rate: f64) -> Value {
         "hosts": Vec::from_iter(hosts.iter().map(|host| json!({ "name": host }))),
         "measurements": Vec::from_iter(hosts.iter().flat_map(|host| sizes.map(|size| measurement(host, size)))),
     })
+}
+
+fn import(controller: &Controller, document: &Value) -> String {
+    let (status, body) = controller.request("POST", "/api/v1/imports", &document.to_string());
+    assert_eq!(status, 201, "{body}");
+    serde_json::from_str::<Value>(&body).unwrap()["id"].as_str().unwrap().to_owned()
 }
 
 fn hosts(prefix: &str, count: usize) -> Vec<String> {

@@ -1,8 +1,8 @@
 //! Pages and forms as plain HTTP, with no script.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{document, hosts, up_with_fault};
+use super::{document, hosts, import, up_with_fault};
 use crate::common::{Controller, folder, wait_for};
 
 #[track_caller]
@@ -25,12 +25,6 @@ fn page_with(controller: &Controller, path: &str, text: &str) -> String {
     wait_for(&format!("`{text}` on {path}"), || {
         Some(page(controller, path)).filter(|page| page.contains(text))
     })
-}
-
-fn import(controller: &Controller, document: &Value) -> String {
-    let (status, body) = controller.request("POST", "/api/v1/imports", &document.to_string());
-    assert_eq!(status, 201, "{body}");
-    serde_json::from_str::<Value>(&body).unwrap()["id"].as_str().unwrap().to_owned()
 }
 
 /// Waits for the newest run to end.

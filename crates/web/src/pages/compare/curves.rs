@@ -43,9 +43,8 @@ impl<'a> Compared<'a> {
     /// The largest real difference first.
     pub fn all(comparison: &'a Comparison) -> Vec<Self> {
         let mut rows: Vec<&ComparedCase> = comparison.rows.iter().collect();
-        rows.sort_by(|a, b| {
-            difference(b).total_cmp(&difference(a)).then(b.case.size().cmp(&a.case.size()))
-        });
+        let reach = |row: &ComparedCase| (row.cells.iter().flatten().count(), row.case.size());
+        rows.sort_by(|a, b| difference(b).total_cmp(&difference(a)).then(reach(b).cmp(&reach(a))));
         let curve = |(name, rows): (CurveName, Vec<&'a ComparedCase>)| {
             let benchmark = rows[0].benchmark.as_str();
             Self {

@@ -1,6 +1,6 @@
 //! One case over time: its chart, its usual level, and its shifts.
 
-use fabricbench_analysis::history::{Shift, Trend, trend};
+use fabricbench_analysis::history::{SHORTEST_LEVEL, Shift, Trend, trend};
 use fabricbench_model::Bytes;
 use fabricbench_model::text::counted;
 
@@ -106,7 +106,7 @@ impl<'a> Course<'a> {
                     ),
                 )
             }
-            None if level.band.is_none() => {
+            None if level.band.is_none() || self.points.len() < 2 * SHORTEST_LEVEL => {
                 (Tone::Plain, format!("{usual} in {runs}: too few to tell what is usual."))
             }
             None => (Tone::Good, format!("No shift in {runs}. The usual figure is {usual}.")),

@@ -24,7 +24,7 @@ use crate::ui::shell::Page;
 use crate::ui::table::left_out;
 use crate::ui::{
     Content, View, anchor, card, div, each, heading, label_badges, link, list, live, origin_badge,
-    outside_link, p, span, state_badge, target, views,
+    outside_link, p, span, standing_badge, state_badge, target, views,
 };
 use crate::visit::{Reply, Visit};
 use crate::{backend::Result, paths, show};
@@ -55,7 +55,12 @@ pub async fn page(visit: &Visit) -> Reply {
     let spec = backend.spec(&id).await?;
 
     let title = show::run_title(&run.info, &run.benchmarks);
-    let named = views![&title, state_badge(run.info.state), origin_badge(&run.info)];
+    let named = views![
+        &title,
+        state_badge(run.info.state),
+        origin_badge(&run.info),
+        run.standing.map(standing_badge)
+    ];
     let caveats =
         run.info.caveats.iter().take(20).map(|caveat| show::shortened(caveat, 600).view());
     let changing = views![

@@ -104,19 +104,20 @@ fn best_figures(digest: &Digest) -> Option<View> {
 /// Each host's share. Of a large fleet, those that are lost or furthest behind.
 pub fn hosts(visit: &Visit, run: &RunProgress) -> View {
     let mut hosts: Vec<&HostProgress> = run.hosts.iter().collect();
+    let finished = hosts.iter().filter(|host| host.done >= host.planned).count();
+    let title = format!("{finished} of {} finished", counted(hosts.len(), "host"));
     if hosts.len() > MOST_HOSTS {
+        hosts.retain(|host| host.done < host.planned);
         hosts.sort_by_key(|host| {
-            (host.online, u64::from(host.done) * 1000 / u64::from(host.planned.max(1)))
+            (host.online, u64::from(host.done) * 1000 / u64::from(host.planned))
         });
     }
-    let finished = hosts.iter().filter(|host| host.done >= host.planned).count();
     let shown = hosts.iter().take(MOST_HOSTS).map(|host| {
         let count = muted(format!("{} of {}", host.done, host.planned));
         let name = link(visit.with("host", &host.name), &host.name);
         let bar = progress(host.done as usize, host.planned as usize);
         div("", views![div("row", views![name, count]), bar, div("name", activity(host))])
     });
-    let title = format!("{finished} of {} finished", counted(hosts.len(), "host"));
     let more = left_out(hosts.len(), MOST_HOSTS, "Those above are the furthest behind.");
     card(title, views![div("hosts", each(shown)), more])
 }
