@@ -9,6 +9,7 @@ use fabricbench_model::worker::{FromWorker, HostSetup};
 use fabricbench_model::{Phase, Rank, Task};
 
 use crate::error::{Error, Result};
+use crate::watch::Watch;
 
 /// The worker's line to its agent.
 pub trait Link {
@@ -25,14 +26,15 @@ pub struct Session {
     link: Box<dyn Link>,
     round: Cell<u32>,
     case_index: Cell<u32>,
+    gpus: RefCell<Vec<Watch>>,
     kept: RefCell<Vec<Rc<dyn Any>>>,
 }
 
 impl Session {
     /// `rank` must be one of the task's.
     pub fn new(task: Task, rank: u32, setup: HostSetup, link: Box<dyn Link>) -> Self {
-        let (round, case_index, kept) = Default::default();
-        Self { task, rank, setup, link, round, case_index, kept }
+        let (round, case_index, gpus, kept) = Default::default();
+        Self { task, rank, setup, link, round, case_index, gpus, kept }
     }
 
     pub fn me(&self) -> &Rank {
@@ -45,6 +47,7 @@ impl Session {
 
     pub fn begin_case(&self, index: u32) {
         self.case_index.set(index);
+        self.gpus.take();
         self.enter(Phase::StartUp);
     }
 
@@ -87,6 +90,15 @@ impl Session {
                 false => format!("{}: {message}", self.me().host_name),
             }
         })
+    }
+
+    /// Notes a GPU that the current case works on.
+    pub fn uses_gpu(&self, watch: &Watch) {
+        self.gpus.borrow_mut().push(watch.clone());
+    }
+
+    pub fn ensure_gpus_alone(&self) -> Result<()> {
+        self.gpus.borrow().iter().try_for_each(Watch::ensure_alone)
     }
 
     /// The worker's one value of type `T`, made on first use. Contexts, buffers and communicators

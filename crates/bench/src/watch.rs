@@ -1,6 +1,7 @@
 //! Keeps an eye on a GPU while it is measured: other processes, its link, throttling and errors.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::time::Duration;
 
 use fabricbench_inventory::GpuWatch;
@@ -44,8 +45,9 @@ pub fn nvml(gpu: &GpuRef) -> Option<Box<dyn Sensor>> {
 }
 
 /// With no sensor, as where NVML is missing, it sees nothing and reports nothing.
+#[derive(Clone)]
 pub struct Watch {
-    sensor: Option<Box<dyn Sensor>>,
+    sensor: Option<Rc<dyn Sensor>>,
     index: u32,
     /// How many of the task's workers use this GPU.
     workers: usize,
@@ -73,7 +75,7 @@ impl Watch {
             .iter()
             .filter(|rank| rank.gpus.iter().any(|other| other.uuid == gpu.uuid));
         let watch = Self {
-            sensor,
+            sensor: sensor.map(Rc::from),
             index: gpu.index,
             workers: users.count(),
             allow_busy: session.task.allow_busy,

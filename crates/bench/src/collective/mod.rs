@@ -82,6 +82,7 @@ fn measure_on(
 
     let team = Team::of(session)?;
     team.agree(session, backend.prepare(operation))?;
+    backend.watch().inspect(|watch| session.uses_gpu(watch));
     let mut run = Run::connect(session, &team, backend, operation)?;
     let meters = report::Meters::start(run.backend, session, case);
     let outcome = harness::measure(session, &mut run, case.sampling, result);
@@ -90,6 +91,10 @@ fn measure_on(
     }
     outcome?;
 
+    // Such an operation moves no byte, so it has a time and no rate.
+    if operation.ranks == 1 && operation.in_place {
+        return Ok(());
+    }
     result.set_bandwidth_from_size();
     let factor = operation.kind.collective.bus_factor(operation.ranks.into());
     result.bus_bandwidth_gbs = result.bandwidth_gbs.map(|rate| Bandwidth(rate.0 * factor));

@@ -133,4 +133,8 @@ impl Probe for Run<'_> {
     fn agree(&mut self, own: u32) -> Result<u32> {
         self.team.broadcast(own)
     }
+
+    fn fail_together(&mut self, own: Result<()>) -> Result<()> {
+        self.team.agree(self.session, own).map(drop)
+    }
 }

@@ -169,6 +169,16 @@ fn too_little_memory_skips_that_case_alone() {
 }
 
 #[test]
+fn sustained_traffic_gives_way_to_an_intruder() {
+    let host = "base = 'pcie4'\nfaults = [{ kind = 'busy', gpu = 0, after = 3 }]";
+    let spec = "benchmarks = ['host-to-device']\nsizes = ['512MiB']\ndevices = [0, 1]
+        sampling.duration_s = 5";
+    let results = simulate(host, spec);
+    assert_ended(&results[0], Outcome::Skipped, "another process is using GPU 0");
+    assert_eq!(results[1].samples_us.len(), 5);
+}
+
+#[test]
 fn a_busy_gpu_is_left_alone_and_an_intruder_stops_its_cases() {
     let host = "base = 'pcie4'\nfaults = [{ kind = 'busy', gpu = 0 }, { kind = 'busy', gpu = 1, after = 3 }]";
     let spec =

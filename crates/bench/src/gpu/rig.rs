@@ -109,6 +109,7 @@ impl Rig {
             let watch = self.watches.entry(gpu.index).or_insert_with(claim);
             let watch = watch.as_ref().map_err(Error::clone)?;
             watch.ensure_alone()?;
+            session.uses_gpu(watch);
             self.in_use.insert(gpu.index, watch.counters());
         }
         if let Some(ctx) = self.contexts.get(gpu) {

@@ -98,6 +98,7 @@ fn measure_on(
 ) -> Result<()> {
     let team = &station.team;
     team.agree(session, station.watch.ensure_alone())?;
+    session.uses_gpu(&station.watch);
     let layout = Layout::new(&request.graph, request.width, carrier.stages(request));
     let bases = carrier.reserve(session, station, layout.size)?;
     let job = Job::new(session, station, request, layout, bases);

@@ -119,4 +119,8 @@ impl Probe for Run<'_> {
     fn agree(&mut self, own: u32) -> Result<u32> {
         self.job.station.team.broadcast(own)
     }
+
+    fn fail_together(&mut self, own: Result<()>) -> Result<()> {
+        self.job.station.team.agree(self.job.session, own).map(drop)
+    }
 }

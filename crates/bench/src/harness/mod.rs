@@ -37,6 +37,11 @@ pub trait Probe {
     fn agree(&mut self, own: u32) -> Result<u32> {
         Ok(own)
     }
+
+    /// Gives every rank an error if any has one.
+    fn fail_together(&mut self, own: Result<()>) -> Result<()> {
+        own
+    }
 }
 
 /// How a probe is sampled where the user leaves it open.
@@ -117,7 +122,9 @@ pub fn measure(
 
     let mut sampler = Sampler { probe, iterations, verify: sampling.verify.unwrap_or(true) };
     let samples = match (sampling.duration_s, sampling.samples) {
-        (Some(seconds), _) => sustain::run(&mut sampler, Duration::from_secs(seconds), result)?,
+        (Some(seconds), _) => {
+            sustain::run(session, &mut sampler, Duration::from_secs(seconds), result)?
+        }
         (None, Some(count)) => sampler.fixed(count.max(1))?,
         (None, None) => {
             let precision = sampling.precision.unwrap_or(DEFAULT_PRECISION);

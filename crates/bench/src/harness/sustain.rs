@@ -6,6 +6,7 @@ use fabricbench_model::{Measurement, observed, stats};
 
 use super::{Batch, Sampler, times};
 use crate::error::Result;
+use crate::session::Session;
 
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
 /// Longer runs get longer intervals, so that a result stays small.
@@ -14,7 +15,9 @@ const MOST_INTERVALS: u32 = 3600;
 const STALL_FACTOR: f64 = 10.0;
 
 /// Runs verified intervals for `duration`. Each interval gives one sample: its mean.
+/// It gives way to another process that comes to one of its GPUs.
 pub(super) fn run(
+    session: &Session,
     sampler: &mut Sampler,
     duration: Duration,
     result: &mut Measurement,
@@ -28,6 +31,7 @@ pub(super) fn run(
         stalls += times(&batches).filter(|time| *time > STALL_FACTOR * usual).count();
         timed += batches.iter().map(|batch| sampler.length_of(batch)).sum();
         intervals.push(mean(&batches));
+        sampler.probe.fail_together(session.ensure_gpus_alone())?;
         if sampler.probe.agree((timed.max(start.elapsed()) >= duration).into())? == 1 {
             break;
         }

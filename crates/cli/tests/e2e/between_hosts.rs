@@ -106,7 +106,7 @@ fn nccl_ends_when_a_host_is_cut_off_and_frees_the_gpu() {
     }
     let Some(network) = Network::of(2) else { return };
     let controller = network.controller("--agent-timeout 8s");
-    let agents = network.agents(&controller, "");
+    let agents = network.agents_on_gpus("0", &controller, "");
     let endless = "run all-reduce --devices 0 --sizes 1MiB --duration 10m --json \
         --setting NCCL_SOCKET_IFNAME=eth0";
     let mut running = start_sending(&network, &controller, endless);

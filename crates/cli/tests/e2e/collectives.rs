@@ -61,6 +61,15 @@ fn gloo_verifies_every_type_and_operator_that_it_has() {
 }
 
 #[test]
+fn one_rank_in_place_moves_nothing_and_has_no_bandwidth() {
+    let Some(mut command) = gloo(&format!("all-reduce --sizes 1MiB -g 1 {ONCE}")) else { return };
+    let run = passing(&mut command);
+    let [one] = &run.measurements[..] else { panic!("{run:?}") };
+    assert!(one.has(Flag::SingleRank) && one.time_us.is_some());
+    assert_eq!((one.case.flag("in_place"), one.bandwidth_gbs), (Some(true), None));
+}
+
+#[test]
 fn a_planted_delay_and_a_size_below_the_rank_count_are_reported() {
     let delayed = "all-gather --sizes 8,1KiB -g 2 --set delay_us=50000 --set delay_rank=1";
     let Some(mut command) = gloo(&format!("{delayed} {ONCE}")) else { return };

@@ -68,10 +68,16 @@ impl Network {
     }
 
     /// An agent on every host, named `node0`, `node1` and so on.
+    /// They see none of the machine's GPUs.
     pub fn agents(&self, controller: &Controller, options: &str) -> Vec<Agent> {
+        self.agents_on_gpus("", controller, options)
+    }
+
+    pub fn agents_on_gpus(&self, gpus: &str, controller: &Controller, options: &str) -> Vec<Agent> {
         let agent = |host| {
             let wrapper = ["ip", "netns", "exec", &self.namespace(host)];
-            let command = controller.command_in(&wrapper, &format!("agent {options}"));
+            let mut command = controller.command_in(&wrapper, &format!("agent {options}"));
+            command.env("CUDA_VISIBLE_DEVICES", gpus);
             controller.agent_from(&format!("node{host}"), command)
         };
         (0..self.hosts).map(agent).collect()

@@ -111,8 +111,11 @@ fn row_start(one: &Measurement) -> String {
 fn half(one: Option<&Measurement>) -> String {
     let cell = |figure: Option<f64>| figure.map_or("N/A".into(), |figure| format!("{figure:.2}"));
     let time = cell(one.and_then(|one| Some(one.time_us?.0)));
-    let algbw = cell(one.and_then(|one| Some(one.bandwidth_gbs?.0)));
-    let busbw = cell(one.and_then(|one| Some(one.bus_bandwidth_gbs?.0)));
+    // Parsers expect numbers beside a time, even where no byte moved.
+    let none_moved =
+        one.and_then(|one| one.time_us.filter(|_| one.bandwidth_gbs.is_none())).map(|_| 0.0);
+    let algbw = cell(one.and_then(|one| Some(one.bandwidth_gbs?.0)).or(none_moved));
+    let busbw = cell(one.and_then(|one| Some(one.bus_bandwidth_gbs?.0)).or(none_moved));
     let wrong = match one {
         Some(one) if one.outcome == Outcome::WrongData => {
             one.observed.count(names::WRONG_ELEMENTS).unwrap_or(1).to_string()
