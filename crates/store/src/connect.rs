@@ -163,6 +163,7 @@ impl Store {
             writer,
             turn: Arc::default(),
             known: Default::default(),
+            taken: Default::default(),
             changes: tokio::sync::broadcast::channel(1024).0,
             file_lock,
         }));

@@ -23,6 +23,7 @@ pub mod secret;
 mod selection;
 mod sql;
 mod sweeps;
+mod taken;
 mod tx;
 
 use std::sync::Arc;
@@ -56,6 +57,7 @@ struct Shared {
     /// Writers queue here, where waiting is not mistaken for an outage.
     turn: Arc<tokio::sync::Mutex<()>>,
     known: dictionary::Known,
+    taken: taken::Taken,
     changes: broadcast::Sender<Change>,
     /// Keeps a second controller off a SQLite file. The system releases it if we are killed.
     file_lock: Option<std::fs::File>,

@@ -8,8 +8,8 @@ use fabricbench_model::{
     Bandwidth, Case, Fault, Flag, Measurement, Micros, Observed, Placement, RunId,
 };
 
-use crate::dictionary::{IF_NEW, distinct};
-use crate::sql::{Arg, Sql, json};
+use crate::dictionary::distinct;
+use crate::sql::{Arg, Dialect, Sql, json};
 use crate::tx::ROWS_A_STATEMENT;
 use crate::{Change, Result, Store, Tx};
 
@@ -41,7 +41,27 @@ impl Detail {
     }
 }
 
-#[derive(sqlx::FromRow)]
+/// The rows of a query for [`Detail::Figures`] as one text of JSON arrays. The driver takes several
+/// times as long over a row as the database takes to print it.
+fn as_one_text(sql: Sql, dialect: Dialect) -> Sql {
+    // Both print the digits that read back as the same number.
+    let exact = |column| match dialect {
+        Dialect::Sqlite => format!("COALESCE(NULLIF(quote({column}), 'NULL'), 'null')"),
+        Dialect::Postgres => format!("COALESCE(CAST({column} AS TEXT), 'null')"),
+    };
+    let figures = ["time_us", "p95_us", "bandwidth_gbs", "bus_bandwidth_gbs"].map(exact);
+    let trouble = match dialect {
+        Dialect::Sqlite => "json_quote(trouble)",
+        Dialect::Postgres => "COALESCE(CAST(to_json(trouble) AS TEXT), 'null')",
+    };
+    sql.within(&format!(
+        r#"string_agg('[' || idx || ',' || case_id || ',' || placement_id || ',' || observed_id
+            || ',"' || outcome || '","' || flags || '",' || {} || ',' || {trouble} || ',null,null]', '')"#,
+        figures.join(" || ',' || ")
+    ))
+}
+
+#[derive(sqlx::FromRow, serde::Deserialize)]
 struct MeasurementRow {
     idx: i64,
     case_id: i64,
@@ -69,8 +89,6 @@ pub(crate) struct Stored {
 pub(crate) struct Pending {
     rows: Vec<[Arg; 14]>,
     added: BTreeMap<i64, OutcomeCounts>,
-    /// Some rows were there already, so `added` is too high.
-    has_repeats: bool,
 }
 
 impl Tx {
@@ -87,7 +105,9 @@ impl Tx {
         }
         self.announce(Change::Run(id.clone()));
         for (index, measurement) in measurements {
-            self.add_measurement(head.seq, *index, measurement).await?;
+            if self.take_index(head.seq, *index).await? {
+                self.add_measurement(head.seq, *index, measurement).await?;
+            }
         }
         Ok(())
     }
@@ -127,18 +147,14 @@ impl Tx {
 
     async fn insert_measurements(&mut self) -> Result<()> {
         let rows = take(&mut self.measurements.rows);
-        let count = rows.len() as u64;
-        let inserted = self.insert("INSERT INTO measurements", rows, IF_NEW).await?;
-        self.measurements.has_repeats |= inserted < count;
-        Ok(())
+        self.insert("INSERT INTO measurements", rows, "").await.map(drop)
     }
 
     /// Writes the rows that wait, and brings the runs' counts up to date.
     pub(crate) async fn flush_measurements(&mut self) -> Result<()> {
         self.insert_measurements().await?;
-        let Pending { added, has_repeats, .. } = take(&mut self.measurements);
-        for (run, counts) in added {
-            self.execute(if has_repeats { recount(run) } else { add_counts(run, counts) }).await?;
+        for (run, counts) in take(&mut self.measurements.added) {
+            self.execute(add_counts(run, counts)).await?;
         }
         Ok(())
     }
@@ -161,19 +177,6 @@ fn add_counts(run: i64, counts: OutcomeCounts) -> Sql {
         .and_bind("WHERE seq = ?", run)
 }
 
-fn recount(run: i64) -> Sql {
-    Sql::new(
-        "UPDATE runs SET (ok, wrong_data, failed, skipped) = (
-            SELECT COUNT(*) FILTER (WHERE outcome = 'ok'),
-                COUNT(*) FILTER (WHERE outcome = 'wrong-data'),
-                COUNT(*) FILTER (WHERE outcome = 'failed'),
-                COUNT(*) FILTER (WHERE outcome = 'skipped')
-            FROM measurements WHERE run = $1)
-         WHERE seq = $1",
-    )
-    .bind(run)
-}
-
 fn ending(outcome: &str, flags: &str, trouble: &Option<String>) -> Result<Measurement> {
     let trouble = trouble.as_deref().map(serde_json::from_str).transpose()?;
     let (reason, fault): (Option<String>, Option<Fault>) = trouble.unwrap_or_default();
@@ -187,9 +190,21 @@ fn ending(outcome: &str, flags: &str, trouble: &Option<String>) -> Result<Measur
 }
 
 impl Store {
+    async fn rows(&self, sql: Sql, detail: Detail) -> Result<Vec<MeasurementRow>> {
+        if detail != Detail::Figures {
+            return sql.all(self.reader()).await;
+        }
+        let answer = as_one_text(sql, self.0.dialect).optional(self.reader()).await?;
+        let text: String = answer.and_then(|(text,): (Option<String>,)| text).unwrap_or_default();
+        let rows = serde_json::Deserializer::from_str(&text).into_iter();
+        let mut rows: Vec<MeasurementRow> = rows.collect::<Result<_, _>>()?;
+        rows.sort_by_key(|row| row.idx);
+        Ok(rows)
+    }
+
     /// Runs a query that starts with [`Detail::select`].
-    pub(crate) async fn measurements(&self, sql: Sql) -> Result<Vec<Stored>> {
-        let rows: Vec<MeasurementRow> = sql.all(self.reader()).await?;
+    pub(crate) async fn measurements(&self, sql: Sql, detail: Detail) -> Result<Vec<Stored>> {
+        let rows = self.rows(sql, detail).await?;
         let ids = |column: fn(&MeasurementRow) -> i64| distinct(rows.iter().map(column));
         let cases = self.cases(ids(|row| row.case_id)).await?;
         let placements =

@@ -1,14 +1,19 @@
 //! What coordination needs to carry a run across a restart of the controller.
 
 use std::collections::BTreeMap;
+use std::io::{BufReader, BufWriter};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use fabricbench_model::{Outcome, Plan, Run, RunId, Timestamp};
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
 use serde::Serialize;
 
 use crate::listing::{RunRow, SELECT_RUNS};
 use crate::runs::PLAN;
 use crate::sql::{Sql, json};
-use crate::{Result, Store, Tx};
+use crate::{Error, Result, Store, Tx};
 
 /// A run that is queued or running.
 #[derive(Debug, Clone, PartialEq)]
@@ -23,11 +28,25 @@ pub struct Unfinished {
     pub stored: Vec<(u32, Outcome)>,
 }
 
+/// Gzipped, in base64. A plan repeats itself so much that its plain JSON would take several times
+/// the memory of the plan.
+fn packed(plan: &Plan) -> Result<String> {
+    let mut writer = BufWriter::new(GzEncoder::new(Vec::new(), Compression::fast()));
+    serde_json::to_writer(&mut writer, plan)?;
+    let bytes = writer.into_inner().map_err(Into::into).and_then(GzEncoder::finish);
+    Ok(BASE64_STANDARD.encode(bytes.map_err(serde_json::Error::io)?))
+}
+
+fn unpacked(text: String) -> Result<Plan> {
+    let bytes = BASE64_STANDARD.decode(text).map_err(|error| Error::Internal(error.to_string()))?;
+    Ok(serde_json::from_reader(BufReader::new(GzDecoder::new(&bytes[..])))?)
+}
+
 impl Tx {
     /// Keeps the plan until the run ends.
     pub async fn set_plan(&mut self, id: &RunId, plan: &Plan) -> Result<()> {
         let head = self.head(id).await?;
-        self.put_document(head, PLAN, plan).await
+        self.put_document(head, PLAN, &packed(plan)?).await
     }
 
     /// Keeps a value under a name, in place of any earlier one, until the run ends.
@@ -69,7 +88,12 @@ impl Store {
             runs.push(Unfinished {
                 run: self.outline_of(&row).await?,
                 queued_at: Timestamp(row.at),
-                plan: self.run_document(row.seq, PLAN).await?.unwrap_or_default(),
+                plan: self
+                    .run_document(row.seq, PLAN)
+                    .await?
+                    .map(unpacked)
+                    .transpose()?
+                    .unwrap_or_default(),
                 progress: self.progress(row.seq).await?,
                 stored: self.outcomes(row.seq).await?,
             });

@@ -176,6 +176,7 @@ impl Tx {
 
     /// Sums up a run that has just ended, and drops what only resuming needs.
     async fn conclude(&mut self, head: Head, info: RunInfo) -> Result<()> {
+        self.forget_indices(head.seq);
         self.flush_measurements().await?;
         self.flush_entries().await?;
         let measured = Sql::new(

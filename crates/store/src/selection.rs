@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use fabricbench_model::{Case, Measurement, Run, RunId};
 
 use crate::sql::{Sql, key};
-use crate::{Detail, Result, Store};
+use crate::{Detail, Result, Store, taken};
 
 /// Some of the cases that have ever been stored.
 #[derive(Debug, Clone)]
@@ -38,18 +38,18 @@ impl Store {
             .and_bind("WHERE m.run = ? AND m.case_id", self.run_row(id).await?.seq)
             .among(&cases.0)
             .and_some(on_host, host.map(key));
-        Ok(self.measurements(sql).await?.into_iter().map(|one| one.measurement).collect())
+        Ok(self
+            .measurements(sql, Detail::Figures)
+            .await?
+            .into_iter()
+            .map(|one| one.measurement)
+            .collect())
     }
 
     /// The indices that have a measurement, in order.
     pub async fn measured_indices(&self, id: &RunId) -> Result<Vec<u32>> {
-        // As one text, since a row costs the driver far more than a number.
-        let sql =
-            Sql::new("SELECT string_agg(CAST(idx AS TEXT), ',') FROM measurements WHERE run = $1");
-        let joined = sql.bind(self.run_row(id).await?.seq).optional(self.reader()).await?;
-        let joined: Option<String> = joined.and_then(|(text,)| text);
-        let mut indices: Vec<u32> =
-            serde_json::from_str(&format!("[{}]", joined.unwrap_or_default()))?;
+        let answer = taken::query(self.run_row(id).await?.seq).optional(self.reader()).await?;
+        let mut indices = taken::read(answer)?;
         indices.sort_unstable();
         Ok(indices)
     }
@@ -64,7 +64,7 @@ impl Store {
             .and_bind("WHERE m.run = ? AND m.idx", self.run_row(id).await?.seq)
             .among(&Vec::from_iter(indices.iter().copied().map(i64::from)))
             .and("ORDER BY m.idx");
-        let stored = self.measurements(sql).await?;
+        let stored = self.measurements(sql, detail).await?;
         Ok(stored.into_iter().map(|one| (one.index, one.measurement)).collect())
     }
 
@@ -84,7 +84,8 @@ impl Store {
             .and_bind("WHERE m.run = ? AND (m.outcome = 'wrong-data' OR m.case_id", row.seq)
             .among(&largest.into_values().collect::<Vec<_>>())
             .and(") ORDER BY m.idx");
-        let measurements = self.measurements(sql).await?.into_iter().map(|one| one.measurement);
+        let measurements =
+            self.measurements(sql, detail).await?.into_iter().map(|one| one.measurement);
         Ok(Run { measurements: measurements.collect(), ..self.outline_of(&row).await? })
     }
 }

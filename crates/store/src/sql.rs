@@ -108,6 +108,12 @@ impl Sql {
         self
     }
 
+    /// A query for `columns` over this one's rows.
+    pub fn within(mut self, columns: &str) -> Self {
+        self.text = format!("SELECT {columns} FROM ({}) AS found", self.text);
+        self
+    }
+
     /// Appends `IN (...)`.
     pub fn among(mut self, ids: &[i64]) -> Self {
         let ids: Vec<String> = ids.iter().map(i64::to_string).collect();

@@ -28,6 +28,7 @@ pub struct Tx {
     pub(crate) heads: HashMap<RunId, Head>,
     pub(crate) entries: dictionary::Pending,
     pub(crate) measurements: measurements::Pending,
+    pub(crate) taken: crate::taken::Indices,
 }
 
 impl Store {
@@ -42,6 +43,7 @@ impl Store {
             heads: HashMap::new(),
             entries: Default::default(),
             measurements: Default::default(),
+            taken: Default::default(),
         };
         tx.script(match self.0.dialect {
             Dialect::Sqlite => "BEGIN IMMEDIATE",
@@ -59,6 +61,7 @@ impl Tx {
         self.flush_entries().await?;
         self.script("COMMIT").await?;
         self.store.0.known.learn(&self.entries);
+        self.store.0.taken.lock().extend(self.taken.drain());
         self.held = None;
         for change in self.changes.drain(..) {
             let _ = self.store.0.changes.send(change);

@@ -60,8 +60,8 @@ async fn main() -> Result<()> {
 
     println!(
         "| Agents | All enrolled | All started | Results a second | All back | Peak memory \
-         | Launch preview | Live page | Peak memory with those |\n|{}",
-        " --- |".repeat(9)
+         | Launch preview | Live page | Its refresh | Peak memory with those |\n|{}",
+        " --- |".repeat(10)
     );
     for count in args.agents {
         let postgres = args.postgres.as_deref().map(postgres::Postgres::create);
@@ -90,11 +90,11 @@ async fn measure(controller: Controller, count: usize, survey: &Arc<Survey>) -> 
     fleet.page(&format!("/api/v1/runs/{run}/findings")).await?;
     let peak = peak_before.max(fleet.peak_memory()?).0 / 1_000_000;
 
-    let (preview, live) = (fleet.page(PREVIEW).await?, fleet.live_page().await?);
+    let (preview, [live, refresh]) = (fleet.page(PREVIEW).await?, fleet.live_page().await?);
     let with_pages = peak.max(fleet.peak_memory()?.0 / 1_000_000);
     Ok(format!(
         "{enrolled:.2?} | {started:.2?} | {rate:.0} | {back:.2?} | {peak} MB | {preview:.0?} \
-         | {live:.0?} | {with_pages} MB"
+         | {live:.0?} | {refresh:.0?} | {with_pages} MB"
     ))
 }
 
@@ -175,18 +175,20 @@ impl Fleet {
         Ok(asked.elapsed())
     }
 
-    /// The slowest of four refreshes near a run's end, each after a new result from every host.
-    async fn live_page(&mut self) -> Result<Duration> {
-        let ((run, _), mut slowest) = (self.launch().await?, Duration::ZERO);
+    /// A first view near a run's end, and the slowest of three refreshes, each after a new result
+    /// from every host.
+    async fn live_page(&mut self) -> Result<[Duration; 2]> {
+        let ((run, _), mut times) = (self.launch().await?, Vec::new());
         for cases in CASES_A_HOST - 4..CASES_A_HOST {
             self.allowed.send_replace(cases);
             let expected = (cases * self.agents.len()) as u32;
             while self.client.status(&run, Duration::from_millis(50)).await?.summary.outcomes.ok
                 < expected
             {}
-            slowest = slowest.max(self.page(&format!("/runs/{run}")).await?);
+            times.push(self.page(&format!("/runs/{run}")).await?);
         }
-        self.complete(&run).await.map(|_| slowest)
+        self.complete(&run).await?;
+        Ok([times[0], times[1..].iter().copied().max().unwrap_or_default()])
     }
 
     fn peak_memory(&self) -> Result<Bytes> {

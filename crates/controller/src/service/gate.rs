@@ -10,7 +10,7 @@ use fabricbench_store::{Detail, Tx};
 use super::baselines::Past;
 use super::{Error, Result, Service, blocking, commit, require};
 
-/// In one request. Each takes about 2 kB.
+/// In one request. Each takes about 1 kB.
 const MOST_MEASUREMENTS: u64 = 1_000_000;
 /// The cases and pools that a stored report keeps, of those that did not pass.
 const KEPT_IN_REPORT: usize = 200;

@@ -19,7 +19,7 @@ use crate::now;
 
 /// A larger run is reviewed by the largest size of each curve.
 const LARGEST_WHOLE_RUN: u32 = 5_000;
-/// Of earlier runs, for one review: three runs of one curve on 8,192 GPUs. Each takes about 2 kB.
+/// Of earlier runs, for one review: three runs of one curve on 8,192 GPUs. Each takes about 1 kB.
 const HISTORY_MEASUREMENTS: u64 = 24_000;
 /// An import that is older is history: it is neither gated nor told of.
 const RECENT: Duration = Duration::from_secs(24 * 60 * 60);

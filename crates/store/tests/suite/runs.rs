@@ -28,6 +28,9 @@ async fn a_run_reads_back_with_nothing_lost(database: Database) {
     run.info.tags.labels.insert(awkward.clone(), awkward.clone());
     run.info.tags.cluster = Some(awkward.clone());
     run.spec = Some(Spec { benchmarks: vec!["quick".into()], ..Spec::default() });
+    for time in [0.1 + 0.2, 1e-300, 1e22, 50.0, 123_456.789_012_345_67] {
+        run.measurements.push(Measurement { time_us: Some(Micros(time)), ..copy("a", 1) });
+    }
     run.hosts[0].inventory = Some(Inventory { kernel: Some("6.1".into()), ..Inventory::default() });
     let fault = Fault { kind: FaultKind::Deadline, hosts: vec![], phase: None, log: Some(awkward) };
     run.measurements.push(copy("a", 8).faulted(fault, "too slow"));
@@ -41,7 +44,8 @@ async fn a_run_reads_back_with_nothing_lost(database: Database) {
 
     assert_eq!(store.run(&run.info.id, Detail::Everything).await.unwrap(), run);
     let figures = store.run(&run.info.id, Detail::Figures).await.unwrap().measurements;
-    assert!(figures.iter().all(|one| one.samples_us.is_empty() && one.parts.is_empty()));
+    let bare = |one: &Measurement| Measurement { samples_us: vec![], parts: vec![], ..one.clone() };
+    assert_eq!(figures, Vec::from_iter(run.measurements.iter().map(bare)));
     let summary = store.summary(&run.info.id).await.unwrap();
     assert_eq!(summary.verdict, Some(Verdict::Broken));
     assert_eq!(summary.benchmarks, ["host-copy"]);
@@ -82,6 +86,10 @@ async fn results_that_arrive_out_of_order_are_read_by_index(database: Database) 
     put(&store, &[queued("r")]).await;
     assert!(store.measured_indices(&id).await.unwrap().is_empty());
     add(&store, &id, &[(40, copy("a", 1))]).await;
+    let mut dropped = store.write().await.unwrap();
+    dropped.add_measurements(&id, &[(7, copy("a", 9))]).await.unwrap();
+    drop(dropped);
+    add(&store, &id, &[(40, copy("a", 9))]).await;
     add(&store, &id, &[(7, copy("a", 2))]).await;
     assert_eq!(store.measured_indices(&id).await.unwrap(), [7, 40]);
     let read = store.measurements_at(&id, &[7, 8], Detail::Everything).await.unwrap();
