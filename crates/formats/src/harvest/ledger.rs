@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use fabricbench_model::observed::{self, Statistic};
 use fabricbench_model::{
-    Bandwidth, Bytes, Case, Flag, Measurement, Micros, Observed, Outcome, Placement, case, stats,
+    Bandwidth, Bytes, Case, Fields, Flag, Measurement, Micros, Observed, Outcome, Placement, case,
+    stats,
 };
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use crate::{Problem, limits};
 
@@ -45,12 +46,26 @@ enum Entry {
 pub struct Ledger {
     templates: HashMap<Template, TemplateId>,
     entries: Vec<Entry>,
+    shared: Shared,
     places: HashMap<(TemplateId, Option<Bytes>), usize>,
     /// The entry of each result, in the order of the input.
     order: Vec<u32>,
     /// Estimates of the measurements' memory, with repeats folded and with each on its own.
     folded_weight: usize,
     separate_weight: usize,
+}
+
+/// Hosts differ far more often than cases and observations do.
+#[derive(Debug, Default)]
+struct Shared(HashSet<Fields>);
+
+impl Shared {
+    fn share(&mut self, fields: &mut Fields) {
+        match self.0.get(fields) {
+            Some(known) => fields.clone_from(known),
+            None => drop(self.0.insert(fields.clone())),
+        }
+    }
 }
 
 impl Figures {
@@ -102,8 +117,15 @@ impl Ledger {
     pub fn template(&mut self, one: Measurement) -> TemplateId {
         let id = TemplateId { index: self.templates.len(), weight: weight(&one) };
         let Measurement { benchmark, case, placement, observed, outcome, reason, flags, .. } = one;
-        let template = Template { benchmark, case, placement, observed, outcome, reason, flags };
-        *self.templates.entry(template).or_insert(id)
+        let mut template =
+            Template { benchmark, case, placement, observed, outcome, reason, flags };
+        if let Some(known) = self.templates.get(&template) {
+            return *known;
+        }
+        self.shared.share(&mut template.case);
+        self.shared.share(&mut template.observed);
+        self.templates.insert(template, id);
+        id
     }
 
     pub fn add_result(
@@ -141,6 +163,7 @@ impl Ledger {
 
     pub fn into_measurements(mut self) -> Vec<Measurement> {
         let folds = self.folds();
+        drop(self.places);
         let mut templates: Vec<_> = self.templates.into_iter().collect();
         templates.sort_by_key(|(_, id)| id.index);
         let order = if folds { (0..self.entries.len() as u32).collect() } else { self.order };
@@ -152,8 +175,10 @@ impl Ledger {
             ),
             Entry::Repeats { template, size, figures } => {
                 let mut one = templates[template.index].0.measurement(*size);
+                self.shared.share(&mut one.case);
                 if folds && figures.len() > 1 {
                     fold(&std::mem::take(figures), &mut one);
+                    self.shared.share(&mut one.observed);
                 } else {
                     figures[taken[place as usize]].put_in(&mut one);
                     taken[place as usize] += 1;
