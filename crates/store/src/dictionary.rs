@@ -3,11 +3,11 @@
 //! Entries are never changed or deleted. Ids have 64 bits: among a million entries, the chance that
 //! any two share one is 3 in 100 million.
 
-use std::collections::{HashMap, HashSet};
 use std::mem::take;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use fabricbench_model::{Case, Placement};
+use fabricbench_model::{Case, Observed, Placement};
+use foldhash::{HashMap, HashMapExt, HashSet};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
@@ -57,6 +57,9 @@ impl Known {
 #[derive(Default)]
 pub(crate) struct Pending {
     ids: HashSet<i64>,
+    /// Spares encoding and hashing what many rows repeat.
+    recent_cases: HashMap<Case, (String, i64)>,
+    recent_observed: HashMap<Observed, i64>,
     documents: Vec<[Arg; 2]>,
     cases: Vec<[Arg; 5]>,
     placements: Vec<[Arg; 2]>,
@@ -77,8 +80,23 @@ impl Tx {
         Ok(id)
     }
 
+    pub(crate) fn observed(&mut self, observed: &Observed) -> Result<i64> {
+        if let Some(id) = self.entries.recent_observed.get(observed) {
+            return Ok(*id);
+        }
+        let id = self.document(observed)?;
+        self.entries.recent_observed.insert(observed.clone(), id);
+        Ok(id)
+    }
+
     pub(crate) fn case(&mut self, benchmark: &str, case: &Case) -> Result<i64> {
+        if let Some((_, id)) =
+            self.entries.recent_cases.get(case).filter(|(own, _)| own == benchmark)
+        {
+            return Ok(*id);
+        }
         let id = case_id(benchmark, case)?;
+        self.entries.recent_cases.insert(case.clone(), (benchmark.to_owned(), id));
         if self.is_new(id) {
             self.entries.cases.push([
                 id.into(),

@@ -126,7 +126,7 @@ impl Tx {
             index.into(),
             self.case(&one.benchmark, &one.case)?.into(),
             self.placement(&one.placement)?.into(),
-            self.document(&one.observed)?.into(),
+            self.observed(&one.observed)?.into(),
             one.outcome.as_str().into(),
             flags.join(" ").into(),
             one.time_us.map(|time| time.0).into(),
@@ -161,9 +161,16 @@ impl Tx {
 
     /// One bare measurement for each way in which the run's cases ended.
     pub(crate) async fn endings(&mut self, run: i64) -> Result<Vec<Measurement>> {
-        let sql =
-            Sql::new("SELECT DISTINCT outcome, flags, trouble FROM measurements WHERE run = $1");
-        let rows: Vec<(String, String, Option<String>)> = self.all(sql.bind(run)).await?;
+        let counts = Sql::new("SELECT ok, wrong_data + failed + skipped FROM runs WHERE seq = $1");
+        let (ok, others): (i64, i64) = self.optional(counts.bind(run)).await?.unwrap_or_default();
+        let mut rows = Vec::from_iter((ok > 0).then(|| ("ok".to_owned(), String::new(), None)));
+        if others > 0 {
+            let sql = Sql::new(
+                "SELECT DISTINCT outcome, flags, trouble FROM measurements
+                 WHERE run = $1 AND outcome <> 'ok'",
+            );
+            rows.extend(self.all::<(String, String, Option<String>)>(sql.bind(run)).await?);
+        }
         rows.iter().map(|(outcome, flags, trouble)| ending(outcome, flags, trouble)).collect()
     }
 }

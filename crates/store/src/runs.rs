@@ -179,9 +179,15 @@ impl Tx {
         self.forget_indices(head.seq);
         self.flush_measurements().await?;
         self.flush_entries().await?;
+        // Steps from one case in the index to the next, where DISTINCT would read every row.
         let measured = Sql::new(
-            "SELECT DISTINCT benchmark FROM cases
-             WHERE id IN (SELECT DISTINCT case_id FROM measurements WHERE run = $1)",
+            "WITH RECURSIVE found (id) AS (
+                SELECT (SELECT case_id FROM measurements WHERE run = $1 ORDER BY case_id LIMIT 1)
+                UNION ALL
+                SELECT (SELECT case_id FROM measurements WHERE run = $1 AND case_id > found.id
+                        ORDER BY case_id LIMIT 1)
+                FROM found WHERE found.id IS NOT NULL)
+             SELECT DISTINCT benchmark FROM cases WHERE id IN (SELECT id FROM found)",
         );
         let measured: Vec<(String,)> = self.all(measured.bind(head.seq)).await?;
         let measured: BTreeSet<String> = measured.into_iter().map(|row| row.0).collect();

@@ -1,8 +1,9 @@
 //! Which indices of each unfinished run have a measurement. There is one writer, so it can know,
 //! and spare the database a search for a conflict before every row.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use foldhash::{HashMap, HashSet};
 
 use crate::sql::Sql;
 use crate::{Result, Tx};
