@@ -65,6 +65,10 @@ impl Fields {
     }
 
     pub fn get(&self, key: &str) -> Option<&Value> {
+        // Among few names, comparing lengths settles most of them sooner than ordering does.
+        if self.len() <= 16 {
+            return self.iter().find(|(own, _)| *own == key).map(|(_, value)| value);
+        }
         self.position(key).ok().map(|at| &self.0[at].1)
     }
 

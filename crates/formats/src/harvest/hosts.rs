@@ -44,6 +44,7 @@ impl Hosts {
             limits::check(gpus.len() + 1, limits::GPUS, "GPUs in one host")?;
             let pci_address = device.address.as_deref().and_then(pci_address);
             let model = device.model.as_deref().map(excerpt);
+            gpus.reserve_exact(1);
             gpus.insert(place, Gpu { index: device.index, model, pci_address, ..Gpu::default() });
         }
         Ok(())

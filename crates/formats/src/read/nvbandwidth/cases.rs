@@ -1,15 +1,35 @@
 //! What each of nvbandwidth's test cases measures. This follows its source: the arrows in its
 //! descriptions point from the issuing GPU, not along the data.
 
+use std::rc::Rc;
+
 use fabricbench_model::Case;
 use fabricbench_model::case::{
     self, Engine, Memory, Numa, Operation, Pattern, PeerPath, Target, Traffic,
 };
+use foldhash::HashMap;
 
 use crate::harvest::excerpt;
 use crate::names;
 use crate::read::matrix::Matrix;
 
+/// The test cases of a log, which a long one repeats over and over.
+#[derive(Debug, Default)]
+pub struct KnownCases(HashMap<[String; 2], Rc<TestCase>>);
+
+impl KnownCases {
+    const MOST: usize = 1024;
+
+    pub fn of(&mut self, name: &str, description: &str) -> Rc<TestCase> {
+        if self.0.len() == Self::MOST {
+            self.0.clear();
+        }
+        let known = self.0.entry([name.to_owned(), description.to_owned()]);
+        known.or_insert_with(|| TestCase::of(name, description).into()).clone()
+    }
+}
+
+#[derive(Debug)]
 pub struct TestCase {
     pub benchmark: String,
     pub case: Case,
@@ -17,7 +37,7 @@ pub struct TestCase {
     ends: Ends,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Debug, Clone, Copy)]
 pub enum Figure {
     /// GB/s.
     Rate,
@@ -26,7 +46,7 @@ pub enum Figure {
 }
 
 /// Which GPUs a cell is about, in the order of a placement.
-#[derive(Clone, Copy)]
+#[derive(Debug, Clone, Copy)]
 enum Ends {
     Column,
     RowToColumn,

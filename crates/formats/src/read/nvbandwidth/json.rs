@@ -61,7 +61,7 @@ pub fn read(document: &Document<'_>, harvest: &mut Harvest) -> Result<(), Proble
         let Some(name) = test.name.as_deref() else { continue };
         match test.status.as_str() {
             "Waived" => note_waived(harvest),
-            "Passed" => add_matrices(&session, name, &test, harvest)?,
+            "Passed" => add_matrices(&mut session, name, &test, harvest)?,
             "" if document.cut => {}
             status => {
                 let message = test
@@ -78,7 +78,7 @@ pub fn read(document: &Document<'_>, harvest: &mut Harvest) -> Result<(), Proble
 
 /// The three matrices of a bidirectional peer case are stacked, under the last one's description.
 fn add_matrices(
-    session: &Session,
+    session: &mut Session,
     name: &str,
     test: &Test,
     harvest: &mut Harvest,

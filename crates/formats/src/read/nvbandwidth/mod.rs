@@ -12,7 +12,7 @@ use fabricbench_model::{Bytes, Flag, Measurement, Micros, Observed, Outcome, cas
 pub use json::read as read_json;
 pub use text::TOOL;
 
-use self::cases::{Figure, TestCase};
+use self::cases::{Figure, KnownCases, TestCase};
 use super::matrix::Matrix;
 use super::method;
 use crate::harvest::{Device, Harvest, excerpt, set_rate};
@@ -28,6 +28,7 @@ struct Session {
     driver: Option<String>,
     /// By the number of their row or column.
     devices: BTreeMap<usize, Device>,
+    tests: KnownCases,
 }
 
 impl Session {
@@ -86,14 +87,14 @@ impl Session {
     }
 
     fn add_matrix(
-        &self,
+        &mut self,
         name: &str,
         description: &str,
         matrix: &Matrix,
         harvest: &mut Harvest,
     ) -> Result<(), Problem> {
         harvest.tool(NAME, self.version.as_deref());
-        let test = TestCase::of(name, description);
+        let test = self.tests.of(name, description);
         if !matrix.is_whole(test.rows(matrix)) {
             harvest.gap(&format!("the matrix of {} is incomplete", excerpt(name)));
         }

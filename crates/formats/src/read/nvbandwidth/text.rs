@@ -78,7 +78,8 @@ impl Reader for Text {
     /// Versions before 0.6 print no closing note, so a cut between their test cases cannot show.
     fn finish(&mut self, harvest: &mut Harvest) -> Result<(), Problem> {
         self.close_test(harvest)?;
-        let Self { session, ended, has_results, .. } = std::mem::take(self);
+        let Self { mut session, ended, has_results, .. } = std::mem::take(self);
+        self.session.tests = std::mem::take(&mut session.tests);
         if session.version.is_some() {
             harvest.tool(NAME, session.version.as_deref());
             if !ended && (session.is_at_least(6) || !has_results) {
