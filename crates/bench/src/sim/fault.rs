@@ -81,12 +81,15 @@ impl Fault {
 
     /// Kills or stalls the worker, if this fault does that to a copy of this size.
     pub fn strike(&self, size: Bytes) {
-        if *self == (Self::Crash { size }) {
-            eprintln!("simulated crash in a copy of {size}");
-            std::process::abort();
-        }
-        while *self == (Self::Hang { size }) {
-            std::thread::park();
+        match *self {
+            Self::Crash { size: at } if at == size => {
+                eprintln!("simulated crash in a copy of {size}");
+                std::process::abort();
+            }
+            Self::Hang { size: at } if at == size => loop {
+                std::thread::park();
+            },
+            _ => {}
         }
     }
 
