@@ -44,6 +44,10 @@ impl Importer {
     /// Reads one input, which may be compressed. `name` is for messages; only DGraph's files need
     /// their real one, which holds their case.
     pub fn add(&mut self, name: &str, input: impl Read) -> Result<(), ImportError> {
+        if self.harvest.options.size == Some(Bytes(0)) {
+            return Err(Problem::Invalid("a buffer cannot be empty: give its real size".into())
+                .of("--size"));
+        }
         self.inputs += 1;
         limits::check(self.inputs, limits::FILES, "files")
             .and_then(|()| read::input(name, input, &mut self.harvest))

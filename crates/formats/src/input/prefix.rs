@@ -57,10 +57,15 @@ impl Prefix {
             return line.into();
         }
         let alike = |(a, b): (&u8, &u8)| a == b || (a.is_ascii_digit() && b.is_ascii_digit());
+        // srun's `0:` has a space after it, unlike the same characters in `node10:4711`.
+        let needs_space = self.0.trim_end_matches(':').chars().all(|c| c.is_ascii_digit());
+        let is_copy = |rest: &[u8]| {
+            rest.iter().zip(shape).all(alike)
+                && rest.len() >= shape.len()
+                && (!needs_space || rest.get(shape.len()).is_none_or(u8::is_ascii_whitespace))
+        };
         let (mut kept, mut rest) = (String::new(), line);
-        while let Some(at) =
-            rest.as_bytes().windows(shape.len()).position(|part| part.iter().zip(shape).all(alike))
-        {
+        while let Some(at) = (0..rest.len()).position(|at| is_copy(&rest.as_bytes()[at..])) {
             kept.extend([&rest[..at], " "]);
             rest = &rest[at + shape.len()..];
         }
@@ -95,6 +100,7 @@ mod tests {
     #[test]
     fn copies_inside_a_line_go_but_figures_stay() {
         assert_eq!(prefix("0: ").remove_all("0: sum -10: 12.5 00: 3"), "  sum -1  12.5 0  3");
+        assert_eq!(prefix("0: ").remove_all("0: sumnode01:4711:4712"), "  sumnode01:4711:4712");
         assert_eq!(prefix("12 ").remove_all("12 4096"), "12 4096");
     }
 

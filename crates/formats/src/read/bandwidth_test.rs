@@ -123,12 +123,21 @@ impl Sample {
         line: &Line<'_>,
         harvest: &mut Harvest,
     ) -> Result<(), Problem> {
-        let [before @ .., size, rate] = words else { return Ok(()) };
-        // With other words in front, or at the end of the input, only the sample's form will do.
-        let is_as_printed = pattern!(r"^[0-9]+[.,][0-9]$").is_match(rate);
-        let is_row = is_as_printed || (before.is_empty() && !line.cut);
-        match (numbers::size(size), Decimal::Unknown.quantity(rate)) {
-            (Some((size, _)), Some(rate)) if is_row && section.in_megabytes.is_some() => {
+        let is_as_printed = |word| pattern!(r"^[0-9]+[.,][0-9]$").is_match(word);
+        let before_a_message = |word| {
+            Some(pattern!(r"^([0-9]+[.,][0-9])(?:[^0-9.,]|$)").captures(word)?.get(1)?.as_str())
+        };
+        // Beside other words, or at the end of the input, only the sample's own form will do.
+        let forms = [
+            words.last_chunk().filter(|_| words.len() == 2 && !line.cut).copied(),
+            words.first_chunk().and_then(|[size, rate]| Some([*size, before_a_message(rate)?])),
+            words.last_chunk().filter(|[_, rate]| is_as_printed(rate)).copied(),
+        ];
+        let read = |[size, rate]: [&str; 2]| {
+            Some((numbers::size(size)?.0, Decimal::Unknown.quantity(rate)?))
+        };
+        match forms.into_iter().flatten().find_map(read) {
+            Some((size, rate)) if section.in_megabytes.is_some() => {
                 self.add(section, size, rate, harvest)
             }
             _ => Ok(()),

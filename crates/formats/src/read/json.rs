@@ -1,7 +1,9 @@
 //! Finds JSON documents, alone in a file or inside a log, and hands each to its tool's reader.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
+use regex::bytes::Regex;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
@@ -129,6 +131,13 @@ impl Document<'_> {
         }
         Ok(true)
     }
+}
+
+/// Less the colours that `jq -C` and the like add. JSON itself cannot hold them.
+pub fn uncoloured(bytes: &[u8]) -> Cow<'_, [u8]> {
+    static COLOUR: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\x1b\[[0-9;]*m").expect("the pattern is a constant"));
+    COLOUR.replace_all(bytes, &b""[..])
 }
 
 /// Whether an input starts with a document that is not to be read as a log. nvbandwidth's is, since

@@ -40,9 +40,9 @@ pub fn input(name: &str, input: impl Read, harvest: &mut Harvest) -> Result<(), 
     }
     if content.is_npy() {
         dgraph::read(&content.read_all()?, harvest)?;
-    } else if json::starts(content.head()) {
+    } else if json::starts(&json::uncoloured(content.head())) {
         let bytes = content.read_all()?;
-        log::read(json::read_leading(&bytes, harvest)?, harvest)?;
+        log::read(json::read_leading(&json::uncoloured(&bytes), harvest)?, harvest)?;
     } else if let Some(table) = run_csv::find(content.head()) {
         run_csv::read(&table, &content.read_all()?, harvest)?;
     } else {

@@ -1,7 +1,7 @@
 //! What happens to output on its way to us changes no result, whichever tool printed it.
 
 use fabricbench_formats::{ImportOptions, import};
-use fabricbench_model::{Outcome, RunState};
+use fabricbench_model::{Measurement, Outcome, RunState};
 
 use crate::*;
 
@@ -185,4 +185,45 @@ fn the_time_comes_from_the_log_unless_the_user_gives_one() {
     assert_eq!(time(read(NCCL)), None);
     let options = ImportOptions { at: "2020-01-02".parse().ok(), ..Default::default() };
     assert_eq!(time(read_with(&stamped, &options)).as_deref(), Some("2020-01-02T00:00:00Z"));
+}
+
+#[test]
+fn a_message_glued_to_any_word_of_a_row_gives_no_other_figure() {
+    let message = "node01:12:34 [0] NCCL INFO Launch mode Parallel\n";
+    for log in [NCCL, BANDWIDTH_TEST] {
+        let expected = read(log).measurements;
+        let rows =
+            log.lines().filter(|line| line.trim_start().starts_with(|c: char| c.is_ascii_digit()));
+        for row in rows {
+            for word in row.split_whitespace().skip(1) {
+                let end = word.as_ptr() as usize - log.as_ptr() as usize + word.len();
+                let run = read([&log[..end], message, &log[end..]].concat());
+                let known = |one: &&Measurement| {
+                    let figures = |one: &Measurement| {
+                        (one.time_us, one.bandwidth_gbs, one.bus_bandwidth_gbs, one.outcome)
+                    };
+                    expected.iter().any(|other| figures(other) == figures(one))
+                };
+                let right = run.measurements.iter().filter(known).count();
+                assert_eq!(right, run.measurements.len(), "after {word} in {row}");
+                assert!(
+                    right == expected.len() || run.info.state == RunState::Partial,
+                    "after {word} in {row}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn coloured_json_reads_alike() {
+    let coloured = NCCL_JSON.replace('{', "\x1b[1;39m{\n\x1b[0m");
+    assert_same(NCCL_JSON, coloured);
+}
+
+#[test]
+fn a_buffer_size_of_zero_is_refused() {
+    let options = ImportOptions { size: Some(fabricbench_model::Bytes(0)), ..Default::default() };
+    let error = import("log", NVBANDWIDTH.as_bytes(), &options).unwrap_err();
+    assert!(error.to_string().contains("cannot be empty"), "{error}");
 }

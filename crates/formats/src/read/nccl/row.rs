@@ -57,6 +57,8 @@ fn guess_layout(words: &[&str]) -> Layout {
 enum Cell {
     Figure(f64),
     NotApplicable,
+    /// A message was glued to it. It keeps its place, so that later cells keep theirs.
+    Lost,
 }
 
 impl Cell {
@@ -207,6 +209,11 @@ impl OpenRow {
             }
             Some(_) => None,
         }
+        .or_else(|| {
+            let at = self.cells.len().checked_sub(self.first_of(0))?;
+            let is_inside_half = at % self.layout.width > 0;
+            (is_inside_half && word.starts_with(|c: char| c.is_ascii_digit())).then_some(Cell::Lost)
+        })
     }
 
     /// The row, how many halves it printed, and whether all that it printed could be read.
@@ -231,6 +238,7 @@ impl OpenRow {
     fn half(&self, cells: &[Cell]) -> Option<Half> {
         let check = match self.layout.check.map(|at| cells[at]) {
             None | Some(Cell::NotApplicable) => Check::Skipped,
+            Some(Cell::Lost) => return None,
             Some(Cell::Figure(it)) if self.layout.old || it.fract() != 0.0 => Check::Deviation(it),
             Some(Cell::Figure(wrong)) => Check::Wrong(wrong.abs() as u64),
         };

@@ -111,6 +111,11 @@ fn is_like_a_row(text: &str) -> bool {
         .is_match(text)
 }
 
+/// A time, two bandwidths and a check.
+fn has_a_half(text: &str) -> bool {
+    pattern!(r"(?-u)\d +\d+\.\d\d +\d+\.\d\d +(?:\d|N/A)").is_match(text)
+}
+
 /// The message with the host that nccl-tests puts before it.
 fn failure<'a>(line: &Line<'a>) -> &'a str {
     let before = line.whole[..line.whole.len() - line.text.len()].trim_end();
@@ -241,6 +246,11 @@ impl Text {
         if let Some((_, row)) = self.open_row.as_mut().filter(|(_, row)| !row.is_whole()) {
             let text = line.prefix.remove_all(line.text);
             row.extend(&cells::plain(&text).split_whitespace().collect::<Vec<_>>(), line.cut);
+        } else if matches!(self.stage, Stage::Header | Stage::Rows) && has_a_half(line.text) {
+            harvest.gap(&format!(
+                "line {} holds the figures of a row that lost its start",
+                line.number
+            ));
         }
     }
 
