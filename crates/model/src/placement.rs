@@ -62,6 +62,14 @@ impl Placement {
         Self { hosts: vec![host.to_owned()], ..Self::default() }
     }
 
+    /// The hosts as a host list. A pair keeps its order, which is a stream's direction.
+    pub fn host_list(&self) -> String {
+        match self.hosts.as_slice() {
+            [first, second] if self.gpus.is_empty() => format!("{first},{second}"),
+            hosts => hostlist::compress(hosts),
+        }
+    }
+
     /// The part that says where inside the hosts, such as `GPU 0→1`. Empty if there is none.
     pub fn slots(&self) -> String {
         let mut parts = Vec::new();
@@ -87,7 +95,7 @@ impl Placement {
 
 impl fmt::Display for Placement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(format!("{} {}", hostlist::compress(&self.hosts), self.slots()).trim())
+        f.pad(format!("{} {}", self.host_list(), self.slots()).trim())
     }
 }
 
@@ -107,5 +115,22 @@ impl fmt::Display for GpuRef {
             "" => write!(f, "GPU {}", self.slot()),
             host => write!(f, "GPU {} on {host}", self.slot()),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_two_directions_of_a_stream_read_differently() {
+        let from = |hosts: [&str; 2]| Placement {
+            hosts: hosts.map(String::from).into(),
+            ..Placement::default()
+        };
+        assert_eq!(
+            [from(["n1", "n2"]), from(["n2", "n1"])].map(|one| one.to_string()),
+            ["n1,n2", "n2,n1"]
+        );
     }
 }

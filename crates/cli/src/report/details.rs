@@ -21,6 +21,7 @@ pub fn of_one(one: &Measurement, detail: Detail) -> Vec<String> {
     lines.extend(kernel_share(one));
     let round_trip = one.observed.number(observed::ROUND_TRIP_US);
     lines.extend(round_trip.map(|time| format!("round trip {}", Micros(time))));
+    lines.extend(one.observed.flag(observed::LOOPBACK).map(|_| "loopback, no network".to_owned()));
     lines.extend(worst_interval(one).map(|time| format!("worst interval {time}")));
     lines.extend(trouble(one));
     lines

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io;
 
-use fabricbench_model::{Fields, Measurement, Run, case, hostlist, is_default};
+use fabricbench_model::{Fields, Measurement, Run, case, is_default};
 use serde::Serialize;
 
 use crate::run_table::{
@@ -70,7 +70,7 @@ fn leading_cells(one: &Measurement) -> [String; 11] {
     [
         cell_of(&one.benchmark.as_str().into()),
         one.case.get(case::SIZE_BYTES).map(cell_of).unwrap_or_default(),
-        text(&hostlist::compress(&one.placement.hosts)),
+        text(&one.placement.host_list()),
         text(&one.placement.slots()),
         one.outcome.to_string(),
         figure(one.time_us.map(|time| time.0)),
