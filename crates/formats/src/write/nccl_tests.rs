@@ -17,9 +17,12 @@ const HEADER: &str = "\
 const ROW_KEYS: [&str; 5] = [case::SIZE_BYTES, case::DTYPE, case::OP, case::ROOT, case::IN_PLACE];
 
 pub fn write(run: &Run) -> Result<Export, ExportError> {
-    let (chosen, mut export) = select(run, Format::NcclTests, "collectives", |one| {
-        collective(one).is_some() && one.outcome != Outcome::Skipped
-    })?;
+    let (chosen, mut export) = select(
+        run,
+        Format::NcclTests,
+        "named collectives (--collective names those of an old log)",
+        |one| collective(one).is_some() && one.outcome != Outcome::Skipped,
+    )?;
     let key = |one: &'_ Measurement| {
         (one.benchmark.clone(), without(&one.case, &ROW_KEYS), one.placement.clone())
     };

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use fabricbench_model::case::{self, Engine, PeerPath, Traffic};
+use fabricbench_model::case::{self, Engine, Operation, PeerPath, Traffic};
 use fabricbench_model::{Flag, GpuRef, Measurement, Outcome, Run, observed, stats};
 
 use super::select::{allows, has_figures, python_flag, rates, select, size, times};
@@ -29,7 +29,9 @@ pub fn write_matrix(run: &Run) -> Result<Export, ExportError> {
         let (size, rates) = (size(one).0, rates(one, 1));
         let peer_access = python_flag(one.observed.flag(observed::PEER_ACCESS));
         table.cycles(one, &format!("{size},{src},{dst}"), &format!("{peer_access},"), &rates);
-        export.line(format!("size={size} src={src} dst={dst} {}", summary("median_GBs", &rates)));
+        if let Some(summary) = summary("median_GBs", &rates) {
+            export.line(format!("size={size} src={src} dst={dst} {summary}"));
+        }
     }
     Ok(table.finish("matrix.csv", &chosen, export))
 }
@@ -43,17 +45,20 @@ pub fn write_concurrency(run: &Run) -> Result<Export, ExportError> {
     for (one, (name, edges)) in chosen.iter().filter_map(|one| Some((one, pattern(one)?))) {
         let rates = rates(one, edges);
         table.cycles(one, &format!("{name},{edges},{}", size(one).0), "", &rates);
-        let summary = summary("median_aggregate_GBs", &rates);
-        export.line(format!("pattern={name} edges={edges} {summary}"));
+        if let Some(summary) = summary("median_aggregate_GBs", &rates) {
+            export.line(format!("pattern={name} edges={edges} {summary}"));
+        }
     }
     Ok(table.finish("concurrent.csv", &chosen, export))
 }
 
 fn fits(one: &Measurement, benchmark: &str) -> bool {
     one.benchmark == benchmark
-        && matches!(one.outcome, Outcome::Ok | Outcome::WrongData)
-        && has_figures(one)
-        && !times(one).is_empty()
+        && match one.outcome {
+            Outcome::Ok => has_figures(one) && !times(one).is_empty(),
+            Outcome::WrongData => one.case.size().is_some(),
+            Outcome::Failed | Outcome::Skipped => false,
+        }
         && allows(one, case::ENGINE, Engine::CopyEngine)
         && one.case.word(case::PATH) != Some(PeerPath::Staged)
 }
@@ -79,10 +84,10 @@ fn numbering(measurements: &[&Measurement]) -> impl Fn(&GpuRef) -> usize + use<>
 }
 
 /// As in the script, the 95th percentile is of bandwidth: a fast cycle, not a slow one.
-fn summary(median_name: &str, rates: &[f64]) -> String {
-    let median = stats::median(rates.iter().copied()).unwrap_or_default();
-    let p95 = stats::percentile(rates.iter().copied(), 95).unwrap_or_default();
-    format!("{median_name}={median:.3} p95_GBs={p95:.3}")
+fn summary(median_name: &str, rates: &[f64]) -> Option<String> {
+    let median = stats::median(rates.iter().copied())?;
+    let p95 = stats::percentile(rates.iter().copied(), 95)?;
+    Some(format!("{median_name}={median:.3} p95_GBs={p95:.3}"))
 }
 
 impl Table {
@@ -99,6 +104,10 @@ impl Table {
         let correct = std::iter::once(one.outcome == Outcome::Ok);
         let flags = correct.chain(self.flags.iter().map(|flag| one.has(*flag)));
         let flags = flags.map(|flag| python_flag(Some(flag))).collect::<Vec<_>>().join(",");
+        // The speed of wrong data is not kept, but the file must still tell of it.
+        if rates.is_empty() {
+            self.text += &format!("{case},0,{iterations},{access},,{flags}\r\n");
+        }
         for (cycle, (time, rate)) in times(one).iter().zip(rates).enumerate() {
             let time = time.0;
             self.text +=
@@ -110,6 +119,12 @@ impl Table {
         let hosts: BTreeSet<_> = measurements.iter().map(|one| &one.placement.hosts).collect();
         if hosts.len() > 1 {
             export.warnings.push(format!("{name} has no column for the run's several hosts"));
+        }
+        if !measurements.iter().all(|one| allows(one, case::OPERATION, Operation::Write)) {
+            export.warnings.push(format!(
+                "{name} cannot say that copies were reads, and imports as the script's writes: \
+                 measure with --set operation=write"
+            ));
         }
         if measurements.iter().any(|one| one.outcome == Outcome::WrongData) {
             export.line(names::P2P_FAILURE);

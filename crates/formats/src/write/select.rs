@@ -1,6 +1,6 @@
 //! Picks and arranges the measurements that another tool's format has a place for.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
 
 use fabricbench_model::text::counted;
@@ -22,13 +22,17 @@ pub fn select<'a>(
     }
     let mut export = Export::default();
     marks::of(&chosen).for_each(|(_, line)| export.line(line));
-    let left_out = run.measurements.len() - chosen.len();
-    if left_out > 0 {
-        export.warnings.push(format!(
-            "{} left out: the {format} format holds only {holds}; json and csv hold everything",
-            counted(left_out, "measurement")
-        ));
+    let mut left_out = BTreeMap::new();
+    for one in run.measurements.iter().filter(|one| !fits(one)) {
+        *left_out.entry(one.outcome).or_default() += 1;
     }
+    export.warnings.extend(left_out.into_iter().map(|(outcome, count)| {
+        let why = match outcome {
+            Outcome::Ok => format!("the {format} format holds only {holds}"),
+            outcome => format!("the outcome was `{outcome}`"),
+        };
+        format!("{} left out: {why}; json and csv hold everything", counted(count, "measurement"))
+    }));
     Ok((chosen, export))
 }
 

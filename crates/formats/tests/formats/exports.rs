@@ -193,3 +193,20 @@ fn numpy_loads_the_dgraph_files() {
         .unwrap();
     assert_eq!(String::from_utf8_lossy(&python.stdout).trim(), "[0.25, 0.5]", "{python:?}");
 }
+
+#[test]
+fn wrong_data_with_no_figure_stays_wrong_in_the_p2p_file() {
+    let mut run = read(P2P_MATRIX);
+    let Measurement { benchmark, case, placement, .. } = run.measurements.pop().unwrap();
+    let bare = Measurement::new(&benchmark, case, placement);
+    run.measurements.push(bare.clone().ended(Outcome::WrongData, "offset 4"));
+    let again = read(file(&run, Format::P2pMatrix));
+    let last = again.measurements.last().unwrap();
+    assert_eq!((last.outcome, &last.placement), (Outcome::WrongData, &bare.placement));
+
+    run.measurements.push(bare.ended(Outcome::Skipped, "busy"));
+    run.measurements[0].case.set("operation", "read");
+    let warnings = export(&run, Format::P2pMatrix).unwrap().warnings;
+    assert!(warnings[0].starts_with("1 measurement left out: the outcome was `skipped`"));
+    assert!(warnings[1].contains("cannot say that copies were reads"));
+}

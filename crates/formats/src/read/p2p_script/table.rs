@@ -41,7 +41,8 @@ struct Facts {
 struct Cycle {
     transfer: Transfer,
     number: Option<u64>,
-    time: Micros,
+    /// Our own export has none for wrong data.
+    time: Option<Micros>,
     facts: Facts,
 }
 
@@ -90,7 +91,7 @@ impl Table {
             }
         }
         self.series[place].cycles.extend(number);
-        self.series[place].samples.push((number, time));
+        self.series[place].samples.extend(time.map(|time| (number, time)));
         limits::check(self.series.len(), limits::MEASUREMENTS, "measurements")
     }
 
@@ -100,6 +101,7 @@ impl Table {
         if let [before @ .., last] = series.as_slice()
             && let Some(first) = before.first()
             && before.iter().all(|it| it.samples.len() == first.samples.len())
+            && last.facts.correct != Some(false)
             && last.samples.len() < first.samples.len()
         {
             harvest.gap("the table's last transfer lacks some of its cycles");
@@ -122,14 +124,18 @@ impl Cycle {
             flags.extend(row.flag(flag.as_str())?.filter(|set| *set).map(|_| flag));
         }
         let positive = row.quantity(time)?.filter(|time| *time > 0.0);
+        let correct = row.flag("correct")?;
         Ok(Self {
             transfer: Transfer { route, size: row.required(size, numbers::size)?.0 },
             number: row.optional("cycle", numbers::count)?,
-            time: Micros(row.required(time, |_| positive)?),
+            time: match correct {
+                Some(false) => positive.map(Micros),
+                _ => Some(Micros(row.required(time, |_| positive)?)),
+            },
             facts: Facts {
                 iterations: row.optional("iterations", numbers::count)?,
                 peer_access: row.flag("peer_access")?,
-                correct: row.flag("correct")?,
+                correct,
                 flags,
             },
         })
