@@ -120,11 +120,18 @@ word_enum! {
 }
 
 impl Origin {
+    const OWN_TOOL: &str = "fabricbench";
+
+    /// Whether it was read from another tool's format, which may leave parameters unsaid.
+    pub fn is_foreign(&self) -> bool {
+        self.kind == OriginKind::Imported || self.tool != Self::OWN_TOOL
+    }
+
     /// A run made by this release.
     pub fn native(simulated: bool) -> Self {
         Self {
             kind: if simulated { OriginKind::Simulated } else { OriginKind::Measured },
-            tool: "fabricbench".to_owned(),
+            tool: Self::OWN_TOOL.to_owned(),
             version: Some(env!("CARGO_PKG_VERSION").to_owned()),
         }
     }

@@ -63,7 +63,7 @@ impl<'a> Reading<'a> {
     }
 
     fn is_imported(&self) -> bool {
-        self.run.info.origin.kind == OriginKind::Imported
+        self.run.info.origin.is_foreign()
     }
 }
 
