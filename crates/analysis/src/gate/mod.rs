@@ -49,6 +49,19 @@ pub fn confirm(
     options: &GateOptions,
     matching: &Matching,
 ) -> Result<GateReport, BadRequest> {
+    let is_older = |repeat: &&&Run| {
+        repeat
+            .info
+            .started_at
+            .zip(candidate.info.started_at)
+            .is_some_and(|(repeat, first)| repeat < first)
+    };
+    if let Some(older) = repeats.iter().find(is_older) {
+        return Err(BadRequest(format!(
+            "run {} is older than the candidate, so it cannot have measured it again: name a later run",
+            older.info.id
+        )));
+    }
     let mut trial = Trial::new(baseline.kind, options)?;
     let by_role = [
         (Role::Candidate, &[candidate][..]),

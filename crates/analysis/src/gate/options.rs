@@ -50,6 +50,14 @@ impl GateOptions {
         self.floors.iter().try_for_each(Floor::check)
     }
 
+    /// Whether it may pass a run that the default options fail.
+    pub fn is_lenient(&self) -> bool {
+        let usual = Self::default();
+        self.min_effect > usual.min_effect
+            || self.false_alarm_rate < usual.false_alarm_rate
+            || self.noise.is_some()
+    }
+
     /// The minimum effect as a difference of scores.
     pub(super) fn min_drop(&self) -> f64 {
         -(1.0 - self.min_effect).ln()

@@ -30,7 +30,8 @@ impl Service {
     }
 
     /// A run that fails against its pinned baseline or its history is marked as regressed, and one
-    /// that passes is cleared. Baselines that the caller names say nothing about its standing.
+    /// that passes is cleared. Baselines that the caller names say nothing about its standing, and
+    /// neither does a pass under lenient options.
     pub async fn gate(&self, caller: &Caller, request: GateRequest) -> Result<GateReport> {
         require(caller, Role::Runner)?;
         request.options.check()?;
@@ -38,7 +39,8 @@ impl Service {
         let report = self.judge(request.clone()).await?;
         let (id, failed) = (&request.candidate, report.verdict == Verdict::Finding);
         let mut tx = self.store().write().await?;
-        let is_news = match request.baselines.is_empty() {
+        let is_lenient = request.options.is_lenient() || !request.across.is_empty();
+        let is_news = match request.baselines.is_empty() && (failed || !is_lenient) {
             true => record(&mut tx, id, &request.repeats, &report).await?,
             false => failed,
         };

@@ -184,3 +184,20 @@ async fn a_slow_host_is_named_without_anyone_asking() {
     assert_eq!((findings.as_array().unwrap().len(), &findings[0]["host"]), (1, &"node07".into()));
     assert!(served.text("/metrics").await.contains("fabricbench_findings{cluster=\"east\"} 1\n"));
 }
+
+#[tokio::test]
+async fn neither_an_older_repeat_nor_lenient_options_clear_a_regression() {
+    let served = Served::start().await;
+    let history = post_history(&served).await;
+    let slow = served.post(&run(0, 25.0)).await;
+    let request = GateRequest { candidate: slow.clone(), ..GateRequest::default() };
+    let repeated = GateRequest { repeats: vec![history[0].clone()], ..request.clone() };
+    let refusal = served.admin.gate(&repeated).await.unwrap_err();
+    assert!(refusal.to_string().contains("older than the candidate"), "{refusal}");
+
+    let mut lenient = request;
+    lenient.options.min_effect = 0.9;
+    assert_eq!(served.admin.gate(&lenient).await.unwrap().verdict, Verdict::Pass);
+    let status = served.admin.status(&slow, Default::default()).await.unwrap();
+    assert_eq!(status.summary.standing, Some(Standing::Regressed));
+}
