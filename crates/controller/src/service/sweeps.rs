@@ -27,6 +27,19 @@ impl Service {
         if sweep.spec.benchmarks.is_empty() && sweep.spec.steps.is_empty() {
             return Err(Error::bad_field("benchmarks", "name at least one benchmark or preset"));
         }
+        // With no host online there is nothing to check the names against.
+        let catalog = self.catalog();
+        let steps = sweep.spec.steps.iter().map(|step| &step.benchmark);
+        let is_unknown =
+            |name: &&String| catalog.benchmark(name).is_none() && catalog.preset(name).is_none();
+        if !catalog.benchmarks.is_empty()
+            && let Some(unknown) = sweep.spec.benchmarks.iter().chain(steps).find(is_unknown)
+        {
+            return Err(Error::bad_field(
+                "benchmarks",
+                format!("no host offers `{unknown}`: `fabricbench list` shows what they do"),
+            ));
+        }
         let mut tx = self.store().write().await?;
         let schedule = sweep.schedule;
         let saved = SavedSweep {
