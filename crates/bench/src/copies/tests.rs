@@ -186,6 +186,7 @@ fn a_busy_gpu_is_left_alone_and_an_intruder_stops_its_cases() {
     let results = simulate(host, spec);
     assert_ended(&results[0], Outcome::Skipped, "another process is using GPU 0");
     assert!(results[1].has(Flag::Disturbed));
+    assert_ended(&results[1], Outcome::Skipped, "came to the GPU during this case");
     assert_ended(&results[3], Outcome::Skipped, "another process is using GPU 1");
     assert_rates(&simulate(host, &format!("allow_busy = true\n{spec}")), &[PCIE4_GBS; 4]);
 }

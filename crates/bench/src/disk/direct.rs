@@ -92,12 +92,12 @@ impl<S: Stage> Probe for Direct<'_, S> {
     }
 
     fn verify(&mut self) -> Result<()> {
+        let path = format!("the path between {} and {}", self.file.describe(), self.stage.name());
         match self.layout.direction {
-            Disk::Read => match self.stage.check(self.pattern)? {
-                Some(wrong) => Err(wrong.along(&format!("the path from {}", self.file.describe()))),
-                None => Ok(()),
-            },
-            Disk::Write => self.file.check(self.pattern),
+            Disk::Read => {
+                self.stage.check(self.pattern)?.map_or(Ok(()), |wrong| Err(wrong.along(&path)))
+            }
+            Disk::Write => self.file.check(self.pattern, &path),
         }
     }
 }

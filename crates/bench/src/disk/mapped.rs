@@ -70,7 +70,7 @@ impl Probe for Mapped {
                 .pattern
                 .check(0, self.memory.bytes())
                 .map_err(|wrong| wrong.along("the page cache")),
-            Disk::Write => self.file.check(self.pattern),
+            Disk::Write => self.file.check(self.pattern, &self.file.describe()),
         }
     }
 }

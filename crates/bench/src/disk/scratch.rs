@@ -85,10 +85,11 @@ impl ScratchFile {
         self.flush()
     }
 
-    pub fn check(&self, pattern: Pattern) -> Result<()> {
+    /// `path` names what brought the data there.
+    pub fn check(&self, pattern: Pattern, path: &str) -> Result<()> {
         self.in_chunks(|offset, chunk| {
             self.file.read_exact_at(chunk, offset).map_err(|error| self.failed(error))?;
-            pattern.check(offset, chunk).map_err(|wrong| wrong.along(&self.describe()))
+            pattern.check(offset, chunk).map_err(|wrong| wrong.along(path))
         })
     }
 

@@ -11,6 +11,8 @@ use crate::pattern::{Mismatch, Pattern};
 use crate::system::Mapping;
 
 pub trait Stage {
+    /// For messages.
+    fn name(&self) -> &'static str;
     fn fill(&mut self, pattern: Pattern) -> Result<()>;
     fn check(&mut self, pattern: Pattern) -> Result<Option<Mismatch>>;
 
@@ -45,6 +47,10 @@ impl InHost {
 }
 
 impl Stage for InHost {
+    fn name(&self) -> &'static str {
+        "host memory"
+    }
+
     fn fill(&mut self, pattern: Pattern) -> Result<()> {
         pattern.fill(0, self.0.bytes_mut());
         Ok(())
@@ -74,6 +80,10 @@ impl<'a> InGpu<'a> {
 }
 
 impl Stage for InGpu<'_> {
+    fn name(&self) -> &'static str {
+        "the GPU"
+    }
+
     fn fill(&mut self, pattern: Pattern) -> Result<()> {
         self.rig.driver.fill(self.ctx, self.span, pattern)
     }
@@ -136,6 +146,10 @@ impl<'a> ThroughHost<'a> {
 }
 
 impl Stage for ThroughHost<'_> {
+    fn name(&self) -> &'static str {
+        "the GPU, through host memory,"
+    }
+
     fn fill(&mut self, pattern: Pattern) -> Result<()> {
         self.gpu.fill(pattern)
     }

@@ -1,7 +1,7 @@
 //! Takes a task's cases in order, and turns each error into an outcome.
 
 use fabricbench_model::worker::FromWorker;
-use fabricbench_model::{Fault, FaultKind, Measurement, Outcome, Part, Phase, PlannedCase};
+use fabricbench_model::{Fault, FaultKind, Flag, Measurement, Outcome, Part, Phase, PlannedCase};
 
 use crate::benchmark::{self, Benchmark};
 use crate::error::Error;
@@ -21,6 +21,7 @@ pub fn measure_all(session: &Session) -> FromWorker {
                 case.benchmark
             ))),
         };
+        let outcome = outcome.and_then(|()| undisturbed(session, &result));
         let (outcome, reason) = match outcome.map_err(|error| session.located(error)) {
             Ok(()) => {
                 report(session, case, result);
@@ -41,6 +42,18 @@ pub fn measure_all(session: &Session) -> FromWorker {
         report(session, case, without_figures(result).ended(outcome, reason));
     }
     FromWorker::Finished
+}
+
+/// A figure that another process had a part in counts only if the user allowed that.
+fn undisturbed(session: &Session, result: &Measurement) -> Result<(), Error> {
+    if result.has(Flag::Disturbed) && !session.task.allow_busy {
+        return Err(Error::Skipped(
+            "another process came to the GPU during this case: wait for it (`nvidia-smi` names \
+             it), or pass --allow-busy"
+                .into(),
+        ));
+    }
+    Ok(())
 }
 
 fn report(session: &Session, case: &PlannedCase, measurement: Measurement) {
