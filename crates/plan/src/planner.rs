@@ -76,7 +76,7 @@ impl<'a> Planner<'a> {
             ));
         }
         let on_cpus = fallback::runs_on_cpus(step, self.hosts, &mut self.caveats);
-        let curves = sweep::curves(step, on_cpus)?;
+        let curves = sweep::curves(step, on_cpus, &mut self.caveats)?;
         // Curves of one variant, which its condition identifies, share their sites.
         let mut sites: HashMap<&Case, Vec<Site>> = HashMap::new();
         for curve @ Curve { variant, .. } in &curves {

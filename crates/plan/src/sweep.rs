@@ -7,6 +7,7 @@ use fabricbench_model::{
 };
 
 use crate::PlanError;
+use crate::caveats::Caveats;
 use crate::limits::{MAX_COMBINATIONS, too_many_cases};
 use crate::steps::Step;
 
@@ -61,13 +62,23 @@ impl Curve<'_> {
 }
 
 /// A step's curves. With `on_cpus`, parameters take their defaults for hosts that have no GPU.
-pub fn curves<'a>(step: &Step<'a>, on_cpus: bool) -> Result<Vec<Curve<'a>>, PlanError> {
+pub fn curves<'a>(
+    step: &Step<'a>,
+    on_cpus: bool,
+    caveats: &mut Caveats,
+) -> Result<Vec<Curve<'a>>, PlanError> {
     let descriptor = step.descriptor;
     let (mut curves, mut refusal) = (Vec::new(), None);
     for values in combinations(step, on_cpus)? {
         match descriptor.variant(&values) {
             Some(Variant { scope: Scope::Invalid { reason }, when, .. }) => {
                 refusal.get_or_insert_with(|| invalid(step, when, reason));
+                if when.keys().all(|name| !is_swept_by_default(step, name)) {
+                    caveats.note(format!(
+                        "Cases of {} with {when} are left out: {reason}.",
+                        descriptor.name
+                    ));
+                }
             }
             Some(variant) => {
                 let settings = BTreeMap::new();
@@ -86,6 +97,11 @@ pub fn curves<'a>(step: &Step<'a>, on_cpus: bool) -> Result<Vec<Curve<'a>>, Plan
         Some(refusal) if curves.is_empty() => Err(refusal),
         _ => Ok(curves),
     }
+}
+
+fn is_swept_by_default(step: &Step, name: &str) -> bool {
+    !step.options.parameters.contains_key(name)
+        && step.descriptor.parameter(name).is_some_and(|parameter| parameter.defaults.len() > 1)
 }
 
 fn invalid(step: &Step, values: &Fields, reason: &str) -> PlanError {

@@ -130,3 +130,14 @@ fn tables_travel_with_their_tasks_and_deadlines_allow_for_sustained_traffic() {
     assert_eq!(task.tables["t"].values, [1, 2]);
     assert_eq!(task.case_timeout_s, 65);
 }
+
+#[test]
+fn a_combination_that_was_asked_for_and_left_out_is_named() {
+    let spec = "benchmarks = ['upload']; parameters = { memory = ['pinned', 'pageable'], engine = ['kernel'] }";
+    assert_eq!(
+        plan(spec, &hosts(&[1])).caveats,
+        [
+            "Cases of upload with engine=kernel memory=pageable are left out: a kernel cannot reach it."
+        ]
+    );
+}
