@@ -3,16 +3,18 @@
 
 import argparse
 import json
+import math
 import os
 import sys
 import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
-from statistics import median
+from statistics import median, quantiles
 
-from common import measure, print_table, spread, timed
+from common import measure, print_table, timed
 
 RANKS = 2
 
@@ -54,30 +56,55 @@ def theirs(environment: Path, size: int, samples: int) -> dict[str, float]:
     }
 
 
+def ours(fabricbench: str, environment: Path, size: int, samples: int) -> dict[str, float]:
+    run = ["tutel", "--library", "gloo", "--env", f"torch={environment}", "-g", RANKS]
+    found, _ = measure(fabricbench, *run, "--sizes", size, "--samples", samples)
+    return {one["benchmark"]: one["time_us"] for one in found}
+
+
+def median_interval(values: list[float]) -> tuple[float, float]:
+    """Holds the true median at least 95 times in 100, whatever the distribution, from 6 values."""
+    ordered, count = sorted(values), len(values)
+    outside = 0
+    while sum(math.comb(count, below) for below in range(outside + 2)) <= 0.025 * 2**count:
+        outside += 1
+    return ordered[outside], ordered[-1 - outside]
+
+
+def row(name: str, peer: list[float], own: list[float]) -> list[str]:
+    ratios = [one / other for one, other in zip(own, peer, strict=True)]
+    low, high = median_interval(ratios)
+    first, middle, third = quantiles(peer)
+    times = [f"{middle / 1e3:.2f}", f"{(third - first) / middle:.1%}", f"{median(own) / 1e3:.2f}"]
+    return [name, *times, f"{median(ratios):.3f}", f"{low:.3f} to {high:.3f}"]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("fabricbench", help="the path of a release build")
     parser.add_argument("environment", type=Path, help="a Python environment with PyTorch")
     parser.add_argument("--mib", type=int, default=64, help="a multiple of 4")
     parser.add_argument("--samples", type=int, default=15)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=41, help="at least 6")
     options = parser.parse_args()
+    if options.rounds < 6:
+        parser.error("fewer than 6 rounds give no interval")
 
     # One thread for each rank is also what torchrun sets.
     os.environ.update(GLOO_SOCKET_IFNAME="lo", OMP_NUM_THREADS="1")
-    size = options.mib << 20
-    run = ["tutel", "--library", "gloo", "--env", f"torch={options.environment}", "-g", RANKS]
-    peers, ours = [], []
-    for _ in range(options.rounds):
-        peers.append(theirs(options.environment, size, options.samples))
-        found, _ = measure(options.fabricbench, *run, "--sizes", size, "--samples", options.samples)
-        ours.append({one["benchmark"]: one["time_us"] for one in found})
-    rows = []
-    for name in peers[0]:
-        peer, own = [one[name] for one in peers], median(one[name] for one in ours)
-        figures = [f"{median(peer) / 1e3:.2f}", f"{spread(peer):.1%}", f"{own / 1e3:.2f}"]
-        rows.append([name, *figures, f"{own / median(peer):.3f}"])
-    print_table(["Collective", "PyTorch, ms", "Its spread", "fabricbench, ms", "Ratio"], rows)
+    case = options.environment, options.mib << 20, options.samples
+    peer: list[dict[str, float]] = []
+    own: list[dict[str, float]] = []
+    sides = [(peer, partial(theirs, *case)), (own, partial(ours, options.fabricbench, *case))]
+    for done in range(1, options.rounds + 1):
+        for times, side in sides:
+            times.append(side())
+        sides.reverse()
+        print(f"Round {done} of {options.rounds}", file=sys.stderr)
+    print_table(
+        ["Collective", "PyTorch, ms", "Its middle half", "fabricbench, ms", "Ratio", "Interval"],
+        [row(name, [one[name] for one in peer], [one[name] for one in own]) for name in peer[0]],
+    )
 
 
 if __name__ == "__main__":
