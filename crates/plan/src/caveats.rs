@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use fabricbench_model::text::counted;
-use fabricbench_model::{Host, Options, Spec, hostlist};
+use fabricbench_model::{Bytes, Host, Options, Spec, hostlist};
 
 use crate::gpus::Lack;
 use crate::hosts;
@@ -31,6 +31,14 @@ impl<'a> Caveats<'a> {
         let (benchmarks, hosts) = self.left_out.entry(lack.reason.clone()).or_default();
         benchmarks.insert(benchmark);
         hosts.extend(lack.hosts.iter().map(|host| &*host.name));
+    }
+
+    pub fn too_small(&mut self, benchmark: &str, least: Bytes, ranks: usize) {
+        self.note(format!(
+            "{benchmark} needs {least} for {}: smaller sizes are skipped, unless they are \
+             rounded up.",
+            counted(ranks, "rank")
+        ));
     }
 
     pub fn unequal_gpu_counts(&mut self, hosts: &[&Host]) {

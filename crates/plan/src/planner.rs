@@ -127,6 +127,9 @@ impl<'a> Planner<'a> {
         let fits = |size: &Option<Bytes>| size.is_none_or(|size| size.0 >= least);
         let all = step.sizes_given || !sizes.iter().any(fits);
         let sizes: Vec<_> = sizes.iter().copied().filter(|size| all || fits(size)).collect();
+        if !sizes.iter().all(fits) {
+            self.caveats.too_small(&curve.descriptor.name, Bytes(least), work.ranks.len());
+        }
         let flags = self.flags(curve, work);
         let sized = self.register.at_sizes(&curve.descriptor.name, (&case, &controls), &sizes);
         let mut cases = Vec::with_capacity(work.placements.len() * sized.len());

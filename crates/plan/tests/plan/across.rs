@@ -65,9 +65,14 @@ fn collectives_share_a_communicator_until_settings_or_environments_change() {
 }
 
 #[test]
-fn default_sizes_too_small_for_the_ranks_are_left_out_and_given_ones_kept() {
-    assert_eq!(plan("benchmarks = ['sum']", &hosts(&[8])).case_count(), 1);
-    assert_eq!(plan("benchmarks = ['sum']; sizes = [4, '1M']", &hosts(&[8])).case_count(), 2);
+fn default_sizes_too_small_for_the_ranks_are_left_out_and_given_ones_get_a_caveat() {
+    let defaults = plan("benchmarks = ['sum']", &hosts(&[8]));
+    assert_eq!((defaults.case_count(), defaults.caveats.len()), (1, 0));
+    let given = plan("benchmarks = ['sum']; sizes = [4, '1M']", &hosts(&[8]));
+    assert_eq!(given.case_count(), 2);
+    let caveat =
+        "sum needs 128 B for 8 ranks: smaller sizes are skipped, unless they are rounded up.";
+    assert_eq!(given.caveats, [caveat]);
 }
 
 #[test]
