@@ -36,6 +36,14 @@ pub fn postgres() -> Option<String> {
     variable("FABRICBENCH_TEST_POSTGRES", "a Postgres URL")
 }
 
+/// The folder of `initdb` and `postgres`: on `PATH`, or where Debian keeps them.
+pub fn postgres_programs() -> Option<PathBuf> {
+    let versions = std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
+    let path = env::var_os("PATH").unwrap_or_default();
+    let mut folders = env::split_paths(&path).chain(versions.map(|one| one.path().join("bin")));
+    need("initdb", folders.find(|folder| folder.join("initdb").is_file()))
+}
+
 /// A Python environment that holds PyTorch and NumPy.
 pub fn pytorch() -> Option<PathBuf> {
     variable("FABRICBENCH_TEST_PYTORCH", "a Python environment with PyTorch").map(PathBuf::from)

@@ -29,7 +29,11 @@ impl Controller {
     /// `serve` or `up` with any options, such as `up --simulate nvlink8`. It listens on a free
     /// loopback port unless they hold `--listen`.
     pub fn start_with(arguments: &str) -> Self {
-        let data = folder();
+        Self::start_in(folder(), arguments)
+    }
+
+    /// As [`Self::start_with`], on a folder that may hold data already.
+    pub fn start_in(data: TempDir, arguments: &str) -> Self {
         let listen = if arguments.contains("--listen") { "" } else { "--listen 127.0.0.1:0" };
         let (process, url, sign_in) = serve(&format!("{arguments} {listen}"), &data);
         Self { process, url, sign_in, data, arguments: arguments.to_owned() }

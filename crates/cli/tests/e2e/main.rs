@@ -17,3 +17,7 @@ mod network;
 mod one_host;
 mod run;
 mod slurm;
+mod stored;
+#[cfg(target_os = "linux")]
+#[path = "../storm/mod.rs"]
+mod storm;
