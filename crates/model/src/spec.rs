@@ -42,6 +42,14 @@ pub struct Spec {
     pub tables: BTreeMap<String, Table>,
 }
 
+impl Spec {
+    /// The benchmarks and presets that it names, those of its steps included.
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        let steps = self.steps.iter().map(|step| &step.benchmark);
+        self.benchmarks.iter().chain(steps)
+    }
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Step {

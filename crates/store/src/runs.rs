@@ -222,9 +222,7 @@ pub(crate) fn sole_cluster(run: &Run) -> Option<&str> {
 
 /// The benchmarks and presets that the spec names.
 fn named_benchmarks(run: &Run) -> BTreeSet<&str> {
-    let Some(spec) = &run.spec else { return BTreeSet::new() };
-    let steps = spec.steps.iter().map(|step| &step.benchmark);
-    spec.benchmarks.iter().chain(steps).map(String::as_str).collect()
+    run.spec.iter().flat_map(|spec| spec.names()).map(String::as_str).collect()
 }
 
 fn facets(run: &Run, benchmarks: &BTreeSet<&str>) -> BTreeSet<String> {

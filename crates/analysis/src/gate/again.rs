@@ -27,7 +27,7 @@ pub fn confirmation_spec(report: &GateReport, candidate: &Run) -> Option<Spec> {
     spec.benchmarks.retain(needed);
     spec.steps.retain(|step| needed(&step.benchmark));
     let mut hosts: Vec<String> = candidate.hosts.iter().map(|host| host.name.clone()).collect();
-    if !spec.benchmarks.iter().chain(spec.steps.iter().map(|step| &step.benchmark)).any(is_preset) {
+    if !spec.names().any(is_preset) {
         let affected: Vec<&Measurement> =
             candidate.measurements.iter().filter(|one| in_doubt.contains(&one.benchmark)).collect();
         // A curve is confirmed as a whole, so it keeps all of its sizes.

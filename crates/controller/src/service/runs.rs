@@ -55,8 +55,7 @@ impl Service {
             }
             tx.commit().await?;
         }
-        let steps = launch.spec.steps.iter().map(|step| &step.benchmark);
-        let names: Vec<_> = launch.spec.benchmarks.iter().chain(steps).cloned().collect();
+        let names: Vec<_> = launch.spec.names().cloned().collect();
         let entry = audit_entry(caller, "run.launch", id.as_str(), &names.join(" "));
         self.engine().launch(id.clone(), launch.spec, launch.tags, entry.clone()).await?;
         log_audit(&entry);

@@ -29,11 +29,10 @@ impl Service {
         }
         // With no host online there is nothing to check the names against.
         let catalog = self.catalog();
-        let steps = sweep.spec.steps.iter().map(|step| &step.benchmark);
         let is_unknown =
             |name: &&String| catalog.benchmark(name).is_none() && catalog.preset(name).is_none();
         if !catalog.benchmarks.is_empty()
-            && let Some(unknown) = sweep.spec.benchmarks.iter().chain(steps).find(is_unknown)
+            && let Some(unknown) = sweep.spec.names().find(is_unknown)
         {
             return Err(Error::bad_field(
                 "benchmarks",
