@@ -84,8 +84,7 @@ impl Store {
         // The state is read first, so that a run which says that it has ended is whole.
         let row = self.run_row(id).await?;
         let sql = Sql::new(detail.select()).and_bind("WHERE m.run = ? ORDER BY m.idx", row.seq);
-        let measurements =
-            self.measurements(sql, detail).await?.into_iter().map(|one| one.measurement);
+        let measurements = self.measurements(sql, detail).await?.into_iter().map(|(_, one)| one);
         Ok(Run { measurements: measurements.collect(), ..self.outline_of(&row).await? })
     }
 
@@ -106,8 +105,7 @@ impl Store {
             .and_bind("WHERE m.run = ?", self.run_row(id).await?.seq)
             .and_bind("AND m.idx >= ?", first)
             .and_bind("ORDER BY m.idx LIMIT ?", limit);
-        let stored = self.measurements(sql, detail).await?;
-        Ok(stored.into_iter().map(|one| (one.index, one.measurement)).collect())
+        self.measurements(sql, detail).await
     }
 
     /// The newest first. `cursor` is the `next` of the page before.

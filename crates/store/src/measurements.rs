@@ -78,12 +78,6 @@ struct MeasurementRow {
     samples: Option<Vec<u8>>,
 }
 
-/// A measurement, and where it is kept.
-pub(crate) struct Stored {
-    pub index: u32,
-    pub measurement: Measurement,
-}
-
 /// Rows that wait to share a statement, and what they add to each run's counts.
 #[derive(Default)]
 pub(crate) struct Pending {
@@ -209,8 +203,12 @@ impl Store {
         Ok(rows)
     }
 
-    /// Runs a query that starts with [`Detail::select`].
-    pub(crate) async fn measurements(&self, sql: Sql, detail: Detail) -> Result<Vec<Stored>> {
+    /// Runs a query that starts with [`Detail::select`]. Each measurement comes with its index.
+    pub(crate) async fn measurements(
+        &self,
+        sql: Sql,
+        detail: Detail,
+    ) -> Result<Vec<(u32, Measurement)>> {
         let rows = self.rows(sql, detail).await?;
         let ids = |column: fn(&MeasurementRow) -> i64| distinct(rows.iter().map(column));
         let cases = self.cases(ids(|row| row.case_id)).await?;
@@ -237,7 +235,7 @@ impl Store {
                 parts: parts.unwrap_or_default(),
                 ..ending(&row.outcome, &row.flags, &row.trouble)?
             };
-            Ok(Stored { index: row.idx as u32, measurement })
+            Ok((row.idx as u32, measurement))
         };
         rows.into_iter().map(stored).collect()
     }

@@ -38,12 +38,7 @@ impl Store {
             .and_bind("WHERE m.run = ? AND m.case_id", self.run_row(id).await?.seq)
             .among(&cases.0)
             .and_some(on_host, host.map(key));
-        Ok(self
-            .measurements(sql, Detail::Figures)
-            .await?
-            .into_iter()
-            .map(|one| one.measurement)
-            .collect())
+        Ok(self.measurements(sql, Detail::Figures).await?.into_iter().map(|(_, one)| one).collect())
     }
 
     /// The indices that have a measurement, in order.
@@ -64,8 +59,7 @@ impl Store {
             .and_bind("WHERE m.run = ? AND m.idx", self.run_row(id).await?.seq)
             .among(&Vec::from_iter(indices.iter().copied().map(i64::from)))
             .and("ORDER BY m.idx");
-        let stored = self.measurements(sql, detail).await?;
-        Ok(stored.into_iter().map(|one| (one.index, one.measurement)).collect())
+        self.measurements(sql, detail).await
     }
 
     /// A run with only the largest size of each curve, and any wrong data.
@@ -84,8 +78,7 @@ impl Store {
             .and_bind("WHERE m.run = ? AND (m.outcome = 'wrong-data' OR m.case_id", row.seq)
             .among(&largest.into_values().collect::<Vec<_>>())
             .and(") ORDER BY m.idx");
-        let measurements =
-            self.measurements(sql, detail).await?.into_iter().map(|one| one.measurement);
+        let measurements = self.measurements(sql, detail).await?.into_iter().map(|(_, one)| one);
         Ok(Run { measurements: measurements.collect(), ..self.outline_of(&row).await? })
     }
 }
