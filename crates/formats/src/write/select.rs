@@ -16,14 +16,14 @@ pub fn select<'a>(
     holds: &'static str,
     fits: impl Fn(&Measurement) -> bool,
 ) -> Result<(Vec<&'a Measurement>, Export), ExportError> {
-    let chosen: Vec<&Measurement> = run.measurements.iter().filter(|one| fits(one)).collect();
+    let (chosen, rest): (Vec<_>, Vec<_>) = run.measurements.iter().partition(|one| fits(one));
     if chosen.is_empty() {
         return Err(ExportError::NothingFits { format, holds });
     }
     let mut export = Export::default();
     marks::of(&chosen).for_each(|(_, line)| export.line(line));
     let mut left_out = BTreeMap::new();
-    for one in run.measurements.iter().filter(|one| !fits(one)) {
+    for one in rest {
         *left_out.entry(one.outcome).or_default() += 1;
     }
     export.warnings.extend(left_out.into_iter().map(|(outcome, count)| {
