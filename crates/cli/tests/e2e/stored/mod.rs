@@ -9,11 +9,12 @@ use serde_json::{Map, Value};
 
 use crate::common::{Controller, Finish, fabricbench, folder};
 
-const KEPT: [&str; 1] = ["schema-2"];
-
 fn kept() -> impl Iterator<Item = PathBuf> {
     let here = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/e2e/stored");
-    KEPT.iter().map(move |name| here.join(name))
+    let entries = fs::read_dir(here).unwrap().map(|entry| entry.unwrap().path());
+    let folders: Vec<PathBuf> = entries.filter(|path| path.is_dir()).collect();
+    assert!(!folders.is_empty());
+    folders.into_iter()
 }
 
 fn answers(kept: &Path) -> Map<String, Value> {
