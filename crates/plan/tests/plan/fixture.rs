@@ -115,8 +115,12 @@ pub fn inventory(host: &mut Host) -> &mut Inventory {
 }
 
 /// `spec` is TOML, with `;` between lines.
+fn parsed(spec: &str) -> Spec {
+    toml::from_str(&spec.replace(';', "\n")).unwrap()
+}
+
 pub fn try_plan(spec: &str, hosts: &[Host]) -> Result<Plan, PlanError> {
-    fabricbench_plan::plan(&toml::from_str(&spec.replace(';', "\n")).unwrap(), hosts)
+    fabricbench_plan::plan(&parsed(spec), hosts)
 }
 
 /// Also checks what holds for every plan.
@@ -126,8 +130,7 @@ pub fn plan(spec: &str, hosts: &[Host]) -> Plan {
     indices.extend(plan.settled.iter().map(|(index, _)| *index));
     indices.sort_unstable();
     assert!(indices.iter().copied().eq(0..plan.case_count() as u32));
-    let spec = toml::from_str(&spec.replace(';', "\n")).unwrap();
-    let forecast = fabricbench_plan::forecast(&spec, hosts).unwrap();
+    let forecast = fabricbench_plan::forecast(&parsed(spec), hosts).unwrap();
     assert_eq!(
         (forecast.cases_to_measure, forecast.settled.len(), forecast.expected_seconds),
         (cases(&plan).count(), plan.settled.len(), plan.expected_seconds)
