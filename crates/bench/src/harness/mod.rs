@@ -116,7 +116,7 @@ pub fn measure(
     let warm = if warmup > 0 { Some(probe.run(warmup)?.per_operation(warmup).time) } else { None };
     let iterations = match sampling.iterations {
         Some(fixed) => fixed.max(1),
-        None => size_batch(probe, pace, warm)?,
+        None => size_batch(probe, pace, warm)?.max(pace.fewest_iterations),
     };
     result.observed.set(observed::ITERATIONS, iterations);
 
@@ -159,16 +159,13 @@ fn set_part(part: &mut Part, samples: impl Iterator<Item = Micros>) {
 /// one carries the batch's fixed cost, so each estimate is tried before it is trusted.
 fn size_batch(probe: &mut dyn Probe, pace: Pace, warm: Option<Micros>) -> Result<u32> {
     let target = Micros::from(pace.batch).0;
-    let fewest = pace.fewest_iterations;
-    let fitting =
-        |each: Micros| ((target / each.0).ceil() as u32).clamp(fewest, pace.most_iterations);
+    let fitting = |each: Micros| ((target / each.0).ceil() as u32).clamp(1, pace.most_iterations);
     // Whatever slowed a first operation, one that long leaves nothing to gain from batching.
-    let surely_long = warm
-        .is_some_and(|each| (2.0 * target..8.0 * target).contains(&(each.0 * f64::from(fewest))));
+    let surely_long = warm.is_some_and(|each| (2.0 * target..8.0 * target).contains(&each.0));
     if probe.agree(surely_long.into())? == 1 {
-        return Ok(fewest);
+        return Ok(1);
     }
-    let mut iterations = probe.agree(warm.map_or(fewest, fitting))?;
+    let mut iterations = probe.agree(warm.map_or(1, fitting))?;
     loop {
         let each = probe.run(iterations)?.per_operation(iterations).time;
         let next = probe.agree(fitting(each))?;

@@ -6,20 +6,35 @@ use crate::testing;
 /// Operations whose time in µs is a function of the batch's number.
 struct Scripted {
     time_of: fn(u32) -> f64,
-    batches: u32,
+    fewest_iterations: u32,
+    /// The operations of each batch so far.
+    batches: Vec<u32>,
     delivered: bool,
     delivers_until: u32,
 }
 
+impl Scripted {
+    fn new(time_of: fn(u32) -> f64) -> Self {
+        let (batches, delivered) = Default::default();
+        Self { time_of, fewest_iterations: 1, batches, delivered, delivers_until: u32::MAX }
+    }
+
+    fn measure(&mut self, sampling: Sampling) -> Result<Measurement> {
+        let mut result = Measurement::new("scripted", Case::new(), Placement::default());
+        measure(&testing::idle_session(), self, sampling, &mut result).map(|()| result)
+    }
+}
+
 impl Probe for Scripted {
     fn pace(&self) -> Pace {
-        Pace::new(Timing::HostClock)
+        Pace { fewest_iterations: self.fewest_iterations, ..Pace::new(Timing::HostClock) }
     }
 
     fn run(&mut self, iterations: u32) -> Result<Batch> {
-        self.batches += 1;
-        self.delivered |= self.batches <= self.delivers_until;
-        Ok(Micros((self.time_of)(self.batches) * f64::from(iterations)).into())
+        self.batches.push(iterations);
+        let number = self.batches.len() as u32;
+        self.delivered |= number <= self.delivers_until;
+        Ok(Micros((self.time_of)(number) * f64::from(iterations)).into())
     }
 
     fn poison(&mut self) -> Result<()> {
@@ -32,18 +47,8 @@ impl Probe for Scripted {
     }
 }
 
-fn try_check(
-    time_of: fn(u32) -> f64,
-    delivers_until: u32,
-    sampling: Sampling,
-) -> Result<Measurement> {
-    let mut probe = Scripted { time_of, batches: 0, delivered: false, delivers_until };
-    let mut result = Measurement::new("scripted", Case::new(), Placement::default());
-    measure(&testing::idle_session(), &mut probe, sampling, &mut result).map(|()| result)
-}
-
 fn check(time_of: fn(u32) -> f64, sampling: Sampling) -> Measurement {
-    try_check(time_of, u32::MAX, sampling).unwrap()
+    Scripted::new(time_of).measure(sampling).unwrap()
 }
 
 #[test]
@@ -52,6 +57,13 @@ fn steady_operations_stop_early_in_batches_that_ignore_a_slow_start() {
     assert_eq!(result.samples_us, [Micros(10.0); 6]);
     assert_eq!(result.observed.count(observed::ITERATIONS), Some(400));
     assert!(result.flags.is_empty());
+}
+
+#[test]
+fn only_samples_are_held_to_the_fewest_iterations() {
+    let mut probe = Scripted { fewest_iterations: 8, ..Scripted::new(|_| 6000.0) };
+    probe.measure(Sampling::default()).unwrap();
+    assert_eq!(probe.batches, [1, 1, 8, 8, 8, 8, 8, 8]);
 }
 
 #[test]
@@ -83,8 +95,9 @@ fn fixed_counts_are_kept_exactly() {
 #[test]
 fn data_from_the_warm_up_does_not_pass_verification() {
     let sampling = Sampling { iterations: Some(1), ..Sampling::default() };
-    assert!(matches!(try_check(|_| 10.0, 1, sampling), Err(Error::WrongData(_))));
-    let unchecked = try_check(|_| 10.0, 1, Sampling { verify: Some(false), ..sampling }).unwrap();
+    let stale = || Scripted { delivers_until: 1, ..Scripted::new(|_| 10.0) };
+    assert!(matches!(stale().measure(sampling), Err(Error::WrongData(_))));
+    let unchecked = stale().measure(Sampling { verify: Some(false), ..sampling }).unwrap();
     assert!(unchecked.has(Flag::Unverified));
 }
 
