@@ -1,6 +1,8 @@
 """What the benchmark scripts share: running the product, and printing Markdown tables."""
 
+import argparse
 import json
+import math
 import statistics
 import subprocess
 import sys
@@ -31,6 +33,28 @@ def measure(fabricbench: str, *arguments: object) -> tuple[list[Json], float]:
 def spread(values: Sequence[float]) -> float:
     """The whole range, as a fraction of the median."""
     return (max(values) - min(values)) / statistics.median(values)
+
+
+def median_interval(values: list[float]) -> tuple[float, float]:
+    """Holds the true median at least 95 times in 100, whatever the distribution, from 6 values."""
+    ordered, count = sorted(values), len(values)
+    outside = 0
+    while sum(math.comb(count, below) for below in range(outside + 2)) <= 0.025 * 2**count:
+        outside += 1
+    return ordered[outside], ordered[-1 - outside]
+
+
+def round_count(text: str) -> int:
+    if int(text) < 6:
+        raise argparse.ArgumentTypeError("fewer than 6 rounds give no interval")
+    return int(text)
+
+
+def paired_ratio(own: Sequence[float], peer: Sequence[float]) -> list[str]:
+    """Two cells: the median of the rounds' ratios, and its interval."""
+    ratios = [one / other for one, other in zip(own, peer, strict=True)]
+    low, high = median_interval(ratios)
+    return [f"{statistics.median(ratios):.3f}", f"{low:.3f} to {high:.3f}"]
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -3,7 +3,6 @@
 
 import argparse
 import json
-import math
 import os
 import sys
 import tempfile
@@ -14,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median, quantiles
 
-from common import measure, print_table, timed
+from common import measure, paired_ratio, print_table, round_count, timed
 
 RANKS = 2
 
@@ -62,21 +61,10 @@ def ours(fabricbench: str, environment: Path, size: int, samples: int) -> dict[s
     return {one["benchmark"]: one["time_us"] for one in found}
 
 
-def median_interval(values: list[float]) -> tuple[float, float]:
-    """Holds the true median at least 95 times in 100, whatever the distribution, from 6 values."""
-    ordered, count = sorted(values), len(values)
-    outside = 0
-    while sum(math.comb(count, below) for below in range(outside + 2)) <= 0.025 * 2**count:
-        outside += 1
-    return ordered[outside], ordered[-1 - outside]
-
-
 def row(name: str, peer: list[float], own: list[float]) -> list[str]:
-    ratios = [one / other for one, other in zip(own, peer, strict=True)]
-    low, high = median_interval(ratios)
     first, middle, third = quantiles(peer)
     times = [f"{middle / 1e3:.2f}", f"{(third - first) / middle:.1%}", f"{median(own) / 1e3:.2f}"]
-    return [name, *times, f"{median(ratios):.3f}", f"{low:.3f} to {high:.3f}"]
+    return [name, *times, *paired_ratio(own, peer)]
 
 
 def main() -> None:
@@ -85,10 +73,8 @@ def main() -> None:
     parser.add_argument("environment", type=Path, help="a Python environment with PyTorch")
     parser.add_argument("--mib", type=int, default=64, help="a multiple of 4")
     parser.add_argument("--samples", type=int, default=15)
-    parser.add_argument("--rounds", type=int, default=41, help="at least 6")
+    parser.add_argument("--rounds", type=round_count, default=41, help="at least 6")
     options = parser.parse_args()
-    if options.rounds < 6:
-        parser.error("fewer than 6 rounds give no interval")
 
     # One thread for each rank is also what torchrun sets.
     os.environ.update(GLOO_SOCKET_IFNAME="lo", OMP_NUM_THREADS="1")

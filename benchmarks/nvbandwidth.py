@@ -8,10 +8,11 @@ compares every case that one GPU can run, and the wall time of them all.
 import argparse
 import json
 import os
+import sys
 from collections import defaultdict
 from statistics import mean, median, stdev
 
-from common import Json, measure, print_table, spread, timed
+from common import Json, measure, paired_ratio, print_table, round_count, spread, timed
 
 HOST_LINK = ["host-to-device", "device-to-host", "--engine", "copy-engine,kernel"]
 Figures = dict[str, list[float]]
@@ -48,24 +49,26 @@ def run_theirs(path: str, arguments: list[str], figures: Figures) -> None:
 def compare(options: argparse.Namespace, arguments: list[str], size_mib: int | None) -> None:
     ours: Figures = defaultdict(list)
     theirs: Figures = defaultdict(list)
-    for _ in range(options.rounds):
-        run_ours(options.fabricbench, arguments, ours)
+    budget = ["--budget", options.budget] if options.budget else []
+    for done in range(1, options.rounds + 1):
+        run_ours(options.fabricbench, [*arguments, *budget], ours)
         cases = [name for name in ours if "_" in name]
         chosen = ["-b", str(size_mib), "-t", *cases] if size_mib else []
         run_theirs(options.nvbandwidth, chosen, theirs)
+        print(f"Round {done} of {options.rounds}", file=sys.stderr)
     rows = [
         [
             name,
             f"{median(ours[name]):.2f}",
             f"{median(peer):.2f}",
-            f"{median(ours[name]) / median(peer):.3f}",
+            *paired_ratio(ours[name], peer),
             f"{spread(ours[name]):.2%}",
             f"{spread(peer):.2%}",
         ]
         for name, peer in theirs.items()
     ]
-    header = [f"{size_mib or 512} MiB", "Ours", "nvbandwidth", "Ratio", "Our range", "Its range"]
-    print_table(header, rows)
+    header = ["Ours", "nvbandwidth", "Ratio", "Interval", "Our range", "Its range"]
+    print_table([f"{size_mib or 512} MiB", *header], rows)
 
 
 def small_copies(fabricbench: str) -> None:
@@ -84,7 +87,8 @@ def main() -> None:
     parser.add_argument("which", choices=["pinned", "all"])
     parser.add_argument("fabricbench", help="the path of a release build")
     parser.add_argument("nvbandwidth", help="the path of the peer")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=round_count, default=9, help="at least 6")
+    parser.add_argument("--budget", help="our time for each case, such as 1s")
     options = parser.parse_args()
     os.environ.setdefault("CUDA_VISIBLE_DEVICES", "0")
     if options.which == "all":
