@@ -17,7 +17,7 @@ const MOST_GATES: u32 = 16;
 /// Background traffic repeats this much more often, so that it outlasts the timed copy.
 const BACKGROUND_FACTOR: u32 = 2;
 /// A kernel that copies both ways reaches the link's rate only once its threads repeat.
-const FEWEST_ROUND_TRIPS: u32 = 8;
+const FEWEST_ROUND_TRIPS: u32 = 6;
 /// A larger source does not stay in the host's cache, however recently it was written.
 const LARGEST_REWRITTEN: Bytes = Bytes::mib(64);
 
