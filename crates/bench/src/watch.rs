@@ -13,6 +13,7 @@ use crate::session::Session;
 
 /// A process that has just exited can stay on the driver's list for a moment.
 const EXIT_GRACE: Duration = Duration::from_millis(250);
+pub const BUSY_REMEDY: &str = "wait for it (`nvidia-smi` names it), or pass --allow-busy";
 
 /// What can be read of a GPU from outside CUDA.
 pub trait Sensor {
@@ -97,11 +98,7 @@ impl Watch {
     }
 
     fn busy(&self) -> Error {
-        Error::Skipped(format!(
-            "another process is using GPU {}: wait for it (`nvidia-smi` names it), or pass \
-             --allow-busy",
-            self.index
-        ))
+        Error::Skipped(format!("another process is using GPU {}: {BUSY_REMEDY}", self.index))
     }
 
     /// Whether another process is there, once the task's workers all have their contexts. A case

@@ -6,6 +6,7 @@ use fabricbench_model::{Fault, FaultKind, Flag, Measurement, Outcome, Part, Phas
 use crate::benchmark::{self, Benchmark};
 use crate::error::Error;
 use crate::session::Session;
+use crate::watch::BUSY_REMEDY;
 
 /// Reports each case, and returns the worker's last message.
 pub fn measure_all(session: &Session) -> FromWorker {
@@ -47,11 +48,9 @@ pub fn measure_all(session: &Session) -> FromWorker {
 /// A figure that another process had a part in counts only if the user allowed that.
 fn undisturbed(session: &Session, result: &Measurement) -> Result<(), Error> {
     if result.has(Flag::Disturbed) && !session.task.allow_busy {
-        return Err(Error::Skipped(
-            "another process came to the GPU during this case: wait for it (`nvidia-smi` names \
-             it), or pass --allow-busy"
-                .into(),
-        ));
+        return Err(Error::Skipped(format!(
+            "another process came to the GPU during this case: {BUSY_REMEDY}"
+        )));
     }
     Ok(())
 }
