@@ -39,9 +39,7 @@ pub fn postgres() -> Option<String> {
 /// The folder of `initdb` and `postgres`: on `PATH`, or where Debian keeps them.
 pub fn postgres_programs() -> Option<PathBuf> {
     let versions = std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
-    let path = env::var_os("PATH").unwrap_or_default();
-    let mut folders = env::split_paths(&path).chain(versions.map(|one| one.path().join("bin")));
-    need("initdb", folders.find(|folder| folder.join("initdb").is_file()))
+    folder_of("initdb", versions.map(|one| one.path().join("bin")))
 }
 
 /// A Python environment that holds PyTorch and NumPy.
@@ -56,8 +54,13 @@ pub fn nvshmem() -> Option<PathBuf> {
 
 /// A program on `PATH`.
 pub fn program(name: &str) -> Option<PathBuf> {
+    folder_of(name, []).map(|folder| folder.join(name))
+}
+
+/// The first folder that holds the program: on `PATH`, and then among `others`.
+fn folder_of(name: &str, others: impl IntoIterator<Item = PathBuf>) -> Option<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
-    need(name, env::split_paths(&path).map(|dir| dir.join(name)).find(|file| file.is_file()))
+    need(name, env::split_paths(&path).chain(others).find(|folder| folder.join(name).is_file()))
 }
 
 /// Root on Linux, as for network namespaces and mounts.
