@@ -11,7 +11,7 @@ use crate::{Change, Error, Result, Store, Tx, secret};
 const SELECT_TOKENS: &str = "SELECT t.id, t.name, t.role, t.created_at, t.created_by, \
     t.expires_at, t.revoked_at FROM tokens t";
 
-#[derive(sqlx::FromRow)]
+#[derive(sqlx_macros::FromRow)]
 struct TokenRow {
     id: String,
     name: String,
@@ -22,7 +22,7 @@ struct TokenRow {
     revoked_at: Option<i64>,
 }
 
-#[derive(sqlx::FromRow)]
+#[derive(sqlx_macros::FromRow)]
 struct AuditRow {
     seq: i64,
     body: String,

@@ -21,7 +21,7 @@ struct Table {
     columns: Vec<TableColumn>,
 }
 
-#[derive(sqlx::FromRow)]
+#[derive(sqlx_macros::FromRow)]
 struct TableColumn {
     name: String,
     sqlite_type: String,

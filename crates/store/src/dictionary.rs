@@ -143,7 +143,7 @@ impl<T> Entries<T> {
     }
 }
 
-#[derive(sqlx::FromRow)]
+#[derive(sqlx_macros::FromRow)]
 pub(crate) struct CaseRow {
     pub id: i64,
     pub benchmark: String,

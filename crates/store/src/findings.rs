@@ -13,7 +13,7 @@ use crate::{Change, Error, Result, Store, Tx};
 
 const SELECT_TRACKED: &str = "SELECT body, trail FROM finding_records";
 
-#[derive(sqlx::FromRow)]
+#[derive(sqlx_macros::FromRow)]
 struct TrackedRow {
     body: String,
     trail: String,
@@ -26,7 +26,7 @@ impl TrackedRow {
     }
 }
 
-#[derive(sqlx::FromRow)]
+#[derive(sqlx_macros::FromRow)]
 struct KeyRow {
     seq: i64,
     device: Option<String>,

@@ -29,7 +29,7 @@ impl EnrolledHost {
     }
 }
 
-#[derive(sqlx::FromRow)]
+#[derive(sqlx_macros::FromRow)]
 struct EnrolmentRow {
     id: String,
     name: String,
@@ -46,7 +46,7 @@ fn by_id(rows: Vec<EnrolmentRow>) -> HashMap<HostId, EnrolledHost> {
     rows.into_iter().map(entry).collect()
 }
 
-#[derive(sqlx::FromRow)]
+#[derive(sqlx_macros::FromRow)]
 struct FailureRow {
     host_id: String,
     name: String,
@@ -57,7 +57,7 @@ struct FailureRow {
     at: i64,
 }
 
-#[derive(sqlx::FromRow)]
+#[derive(sqlx_macros::FromRow)]
 struct AttemptRow {
     host_id: String,
     benchmark: String,

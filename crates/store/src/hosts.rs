@@ -38,7 +38,7 @@ const SELECT_HOSTS: &str = "SELECT id, name, COALESCE(assigned_cluster, cluster)
     labels, inventory_id, catalog_id, status, pause_reason, transient, joined_at, seen_at \
     FROM hosts";
 
-#[derive(sqlx::FromRow)]
+#[derive(sqlx_macros::FromRow)]
 struct HostRow {
     id: String,
     name: String,

@@ -17,7 +17,7 @@ use crate::{Change, Result, Store, Tx};
 const SELECT_ENROLLED: &str = "SELECT id, name, COALESCE(assigned_cluster, cluster, '') AS cluster \
     FROM hosts WHERE transient = 0";
 
-#[derive(sqlx::FromRow)]
+#[derive(sqlx_macros::FromRow)]
 struct NameRow {
     id: String,
     name: String,

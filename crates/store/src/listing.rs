@@ -41,7 +41,7 @@ impl Facet<'_> {
 pub(crate) const SELECT_RUNS: &str = "SELECT r.seq, r.at, r.host_count, r.ok, r.wrong_data, \
     r.failed, r.skipped, r.verdict, r.standing, r.findings, r.benchmarks, r.body";
 
-#[derive(sqlx::FromRow)]
+#[derive(sqlx_macros::FromRow)]
 pub(crate) struct RunRow {
     pub seq: i64,
     pub at: i64,
@@ -216,7 +216,7 @@ impl Store {
     }
 }
 
-#[derive(sqlx::FromRow)]
+#[derive(sqlx_macros::FromRow)]
 struct RunHostRow {
     host_id: String,
     inventory_id: Option<i64>,

@@ -62,7 +62,7 @@ fn as_one_text(sql: Sql, dialect: Dialect) -> Sql {
     ))
 }
 
-#[derive(sqlx::FromRow, serde::Deserialize)]
+#[derive(sqlx_macros::FromRow, serde::Deserialize)]
 struct MeasurementRow {
     idx: i64,
     case_id: i64,
@@ -177,13 +177,13 @@ impl Tx {
     }
 }
 
-#[derive(Default, sqlx::FromRow)]
+#[derive(Default, sqlx_macros::FromRow)]
 struct CountsRow {
     ok: i64,
     others: i64,
 }
 
-#[derive(sqlx::FromRow)]
+#[derive(sqlx_macros::FromRow)]
 struct EndingRow {
     outcome: String,
     flags: String,

@@ -22,7 +22,7 @@ impl Receipt {
     }
 }
 
-#[derive(sqlx::FromRow)]
+#[derive(sqlx_macros::FromRow)]
 struct KeyRow {
     request: String,
     run: String,

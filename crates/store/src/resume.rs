@@ -78,13 +78,13 @@ impl Tx {
     }
 }
 
-#[derive(sqlx::FromRow)]
+#[derive(sqlx_macros::FromRow)]
 struct ProgressRow {
     name: String,
     body: String,
 }
 
-#[derive(sqlx::FromRow)]
+#[derive(sqlx_macros::FromRow)]
 struct OutcomeRow {
     idx: i64,
     outcome: String,

@@ -9,13 +9,13 @@ const CAVEAT: &str = "The samples were dropped for their age; the figures are as
 /// In one transaction, so that agents' results never wait long.
 const ROWS_AT_ONCE: u32 = 2000;
 
-#[derive(sqlx::FromRow)]
+#[derive(sqlx_macros::FromRow)]
 struct OldRun {
     seq: i64,
     id: String,
 }
 
-#[derive(sqlx::FromRow)]
+#[derive(sqlx_macros::FromRow)]
 struct PartsRow {
     idx: i64,
     parts: Option<String>,

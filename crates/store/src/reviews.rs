@@ -27,14 +27,14 @@ pub struct Backlog {
     pub imports_since: Option<Timestamp>,
 }
 
-#[derive(sqlx::FromRow)]
+#[derive(sqlx_macros::FromRow)]
 struct HostRow {
     name: String,
     cluster: Option<String>,
     host_id: String,
 }
 
-#[derive(sqlx::FromRow)]
+#[derive(sqlx_macros::FromRow)]
 struct CountRow {
     cluster: Option<String>,
     count: i64,

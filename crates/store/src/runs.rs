@@ -24,7 +24,7 @@ pub(crate) struct Head {
     pub state: RunState,
 }
 
-#[derive(sqlx::FromRow)]
+#[derive(sqlx_macros::FromRow)]
 struct HeadRow {
     seq: i64,
     at: i64,

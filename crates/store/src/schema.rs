@@ -6,7 +6,7 @@ use sqlx::AnyConnection;
 use crate::sql::{Dialect, Sql};
 use crate::{Error, Location, Result, Store};
 
-#[derive(Default, sqlx::FromRow)]
+#[derive(Default, sqlx_macros::FromRow)]
 struct VersionRow {
     version: i64,
     written_by: String,

@@ -12,7 +12,7 @@ use crate::{Detail, Result, Store, taken};
 #[derive(Debug, Clone)]
 pub struct CaseSet(Vec<i64>);
 
-#[derive(sqlx::FromRow)]
+#[derive(sqlx_macros::FromRow)]
 struct SizeRow {
     curve_id: i64,
     size_bytes: Option<i64>,

@@ -29,7 +29,7 @@ pub struct Latest {
     pub bandwidth: Option<Bandwidth>,
 }
 
-#[derive(sqlx::FromRow)]
+#[derive(sqlx_macros::FromRow)]
 struct LatestRow {
     at: i64,
     cluster: Option<String>,

@@ -50,7 +50,7 @@ pub struct OpenFinding {
 const SELECT_REVISIONS: &str =
     "SELECT id, seq, ok + wrong_data + failed + skipped AS measurements FROM runs";
 
-#[derive(sqlx::FromRow)]
+#[derive(sqlx_macros::FromRow)]
 struct RevisionRow {
     id: String,
     seq: i64,
@@ -61,7 +61,7 @@ fn revision(RevisionRow { id, seq, measurements }: RevisionRow) -> (RunId, Revis
     (RunId(id), Revision { run: seq, measurements })
 }
 
-#[derive(sqlx::FromRow)]
+#[derive(sqlx_macros::FromRow)]
 struct CandidateRow {
     curve: String,
     id: String,
@@ -69,7 +69,7 @@ struct CandidateRow {
     host_count: i64,
 }
 
-#[derive(sqlx::FromRow)]
+#[derive(sqlx_macros::FromRow)]
 struct CurveRow {
     name: String,
     figures: Option<String>,
