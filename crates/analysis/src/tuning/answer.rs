@@ -115,8 +115,16 @@ impl Tuner {
 
     fn notes(&self, outcome: Outcome, ranges: &[RangeGain]) -> Vec<String> {
         let (mut notes, site) = (Vec::new(), &self.space.site);
-        if !site.is_empty() {
-            notes.push(format!("The defaults include what the site sets: {}.", tuning::show(site)));
+        let mut of_site = site.clone();
+        if self.cases.flags.contains(&Flag::SharedGpu) {
+            // The workers set these themselves, to share the GPU.
+            of_site.retain(|name, _| !["NCCL_IB_DISABLE", "NCCL_SOCKET_IFNAME"].contains(&&**name));
+        }
+        if !of_site.is_empty() {
+            notes.push(format!(
+                "The defaults include what the site sets: {}.",
+                tuning::show(&of_site)
+            ));
         }
         if outcome == Outcome::Gain {
             let settings = &self.trials[self.leader].settings;

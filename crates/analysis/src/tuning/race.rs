@@ -11,6 +11,8 @@ const HEATS: usize = 4;
 /// As logarithms: what a trial must gain on the leader to go on after each heat, and so to win.
 /// One launch can be several percent off, so the first heats drop only clear losers.
 const LEAST_GAIN: [f64; HEATS] = [-0.05, 0.0, 0.01, 0.02];
+/// What more channels must gain on any other change, since each takes a multiprocessor from compute.
+const COST_OF_CHANNELS: f64 = 0.01;
 
 #[derive(Clone)]
 pub(super) struct Race {
@@ -72,7 +74,11 @@ impl Race {
         let gains = sound.filter_map(|own| Some((gain(&trials[*own], &trials[leader])?, *own)));
         let least = LEAST_GAIN[HEATS - 1];
         let gains = gains.filter(|(gain, _)| *gain >= least);
-        let (most, best) = gains.clone().max_by(|a, b| a.0.total_cmp(&b.0))?;
+        let worth = |(gain, own): &(f64, usize)| {
+            let adds_channels = trials[*own].settings.contains_key("NCCL_MIN_NCHANNELS");
+            if adds_channels { gain - COST_OF_CHANNELS } else { *gain }
+        };
+        let (most, best) = gains.clone().max_by(|a, b| worth(a).total_cmp(&worth(b)))?;
         let is_part = |own: usize| {
             let mut settings = trials[own].settings.iter();
             settings.all(|(name, value)| trials[best].settings.get(name) == Some(value))

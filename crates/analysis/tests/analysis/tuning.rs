@@ -105,3 +105,29 @@ fn a_round_that_lost_a_host_is_run_again_and_no_setting_loses() {
     }
     assert_eq!(tuner.answer("").outcome, Outcome::Gain);
 }
+
+/// On a real GPU whose site's buffers were too small, both changes gained about as much.
+#[test]
+fn more_channels_win_only_by_a_margin() {
+    for (channels, winner) in [(2.675, "NCCL_BUFFSIZE=8388608"), (2.72, "NCCL_MIN_NCHANNELS=16")] {
+        let tuning = steady(&|settings, _, _| {
+            let buffers = factor(has(settings, "NCCL_BUFFSIZE", "8388608"), 2.67);
+            Ok(buffers.max(factor(has(settings, "NCCL_MIN_NCHANNELS", "16"), channels)))
+        });
+        assert_eq!(show(&tuning.settings), winner);
+    }
+}
+
+#[test]
+fn a_winner_that_fails_in_fresh_runs_leaves_the_answer_open() {
+    let is_confirming = std::cell::Cell::new(false);
+    let tuning = steady(&|settings, collective, size| {
+        is_confirming.set(is_confirming.get() || collective == "broadcast");
+        let is_winner = settings.len() == 1 && has(settings, "NCCL_CROSS_NIC", "0");
+        match is_winner && is_confirming.get() && size > Bytes::mib(1) {
+            true => Err("the worker crashed"),
+            false => Ok(factor(is_winner, 1.2)),
+        }
+    });
+    assert_eq!((tuning.outcome, &tuning.nccl_conf), (Outcome::Undecided, &None), "{tuning:?}");
+}
