@@ -196,4 +196,21 @@ mod tests {
             cluster.answer(&failures(&run, &catalog, &online).unwrap()).unwrap().measurements;
         assert!(!again.is_empty() && again.iter().all(|own| own.placement.hosts != [gone.clone()]));
     }
+
+    #[test]
+    fn a_step_is_replayed_whole() {
+        let host = Host::load("nvlink8").unwrap();
+        let catalog = fabricbench_bench::catalog();
+        let step = "name = 'small'\noperations = [{ collective = 'all-reduce', size = '1MiB', count = 2 }]";
+        let workload =
+            fabricbench_formats::workload::read("step.toml", step.as_bytes(), None).unwrap();
+        let spec =
+            Spec { benchmarks: vec!["replay".into()], workload: Some(workload), ..Spec::default() };
+        let mut run = Cluster::new(&host, catalog.clone().into(), 1, 1).answer(&spec).unwrap();
+        let online = run.hosts.iter().map(|host| host.name.clone()).collect();
+        run.measurements.iter_mut().for_each(|own| own.outcome = Outcome::Ok);
+        assert_eq!(failures(&run, &catalog, &online), None);
+        run.measurements[0].outcome = Outcome::Failed;
+        assert_eq!(failures(&run, &catalog, &online), run.spec);
+    }
 }

@@ -138,9 +138,11 @@ impl Scorecard {
     fn unlike_steps(&self) -> Vec<String> {
         let steps = || self.rows.iter().filter(|row| row.link == LinkKind::TrainingStep);
         let incomplete = steps().filter(|row| row.case.get(case::INCOMPLETE).is_some());
-        let mut all = Vec::from_iter(incomplete.filter_map(|row| row.case.text(case::WORKLOAD)).map(|name| {
-format!("The time of the step {name} is incomplete: some of its traffic could not be replayed.")
-}));
+        let names = incomplete.filter_map(|row| row.case.text(case::WORKLOAD));
+        let why = "some of its traffic could not be replayed";
+        let mut all = Vec::from_iter(
+            names.map(|name| format!("The time of the step {name} is incomplete: {why}.")),
+        );
         let has = |side: usize| steps().any(|row| row.cells[side].is_some());
         let shares =
             |side: usize| steps().any(|row| row.cells[0].is_some() && row.cells[side].is_some());

@@ -177,18 +177,12 @@ impl Scorecard {
     /// The headlines, and the other rows that say something else.
     pub fn telling_rows(&self) -> impl Iterator<Item = &ScoreRow> {
         self.rows.chunk_by(|a, b| a.link == b.link).flat_map(|kind| {
-            let mut others = Vec::from_iter(
-                kind[1..]
-                    .iter()
-                    .filter(|row| kind[0].link == LinkKind::TrainingStep || row.adds_to(&kind[0])),
-            );
+            let mut others = Vec::from_iter(kind[1..].iter().filter(|row| row.adds_to(&kind[0])));
             others.sort_by(|a, b| a.lowest().total_cmp(&b.lowest()));
             let mut shown = vec![&kind[0]];
             for row in others {
                 let mut namesakes = shown.iter().filter(|own| own.benchmark == row.benchmark);
-                let is_new =
-                    row.link == LinkKind::TrainingStep || namesakes.all(|own| row.adds_to(own));
-                if shown.len() <= MOST_OTHER_ROWS && is_new {
+                if shown.len() <= MOST_OTHER_ROWS && namesakes.all(|own| row.adds_to(own)) {
                     shown.push(row);
                 }
             }
@@ -224,6 +218,10 @@ impl ScoreRow {
     }
 
     fn adds_to(&self, headline: &Self) -> bool {
+        // Each step is another model's, so none stands for another.
+        if self.link == LinkKind::TrainingStep {
+            return true;
+        }
         self.cells.iter().zip(&headline.cells).any(|(own, usual)| {
             let Some(own) = own else { return false };
             let usual_ratio = usual.as_ref().and_then(ScoreCell::lowest_ratio).unwrap_or(1.0);

@@ -48,6 +48,18 @@ fn only_what_is_in_doubt_is_measured_again() {
 }
 
 #[test]
+fn a_replayed_step_is_measured_again_whole() {
+    let mut site = Site::new(2, 1, 8);
+    let mut runs = site.runs(12);
+    runs.push(slowed(site.run(), 3..4, 0.8));
+    runs.iter_mut().for_each(|run| run.measurements[7].benchmark = "replay".into());
+    let mut candidate = runs.pop().unwrap();
+    candidate.spec = Some(Spec { benchmarks: vec!["replay".into()], ..Spec::default() });
+    let spec = confirmation_spec(&judge(&candidate, &runs), &candidate).unwrap();
+    assert_eq!((spec.benchmarks, spec.options.sizes), (vec!["replay".into()], vec![]));
+}
+
+#[test]
 fn alternated_environments_need_no_history() {
     let verdict = |rounds, speed: f64, keep: usize| {
         let mut site = Site::new(3, 1, 8);

@@ -42,11 +42,12 @@ impl TopologyArgs {
             .collect()
     }
 
-    pub fn load(&self) -> anyhow::Result<Option<Arc<Cabling>>> {
+    /// Also gives the cabling as a search's request holds it.
+    pub fn load_into(&self, declared: &mut Declared) -> anyhow::Result<Option<String>> {
         let Some(path) = &self.topology else { return Ok(None) };
         let cabling = Cabling::parse(&files::read_text(path)?)
             .map_err(|error| bad_input(format!("{} is not a topology: {error}", path.display())))?;
-        Ok(Some(Arc::new(cabling)))
+        Ok(Some(declared.cabling.insert(Arc::new(cabling)).table()))
     }
 }
 

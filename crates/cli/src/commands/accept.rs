@@ -64,8 +64,7 @@ pub async fn execute(args: Args) -> anyhow::Result<Verdict> {
     let refuse = |why: &dyn std::fmt::Display| not_an_order(&args, why);
     let mut order: Order = toml::from_str(&text).map_err(|error| refuse(&error))?;
     let (mut declared, platform) = args.platform.load()?;
-    declared.cabling = args.topology.load()?;
-    let topology = declared.cabling.as_ref().map(|cabling| cabling.table());
+    let topology = args.topology.load_into(&mut declared)?;
     order.rated.declared = declared;
     let names = order.host_names().map_err(|error| refuse(&error))?;
     args.rma.iter().chain(&args.report).try_for_each(|path| files::check_writable(path))?;

@@ -63,8 +63,7 @@ pub async fn execute(args: Args) -> anyhow::Result<Verdict> {
     };
     ratings.check()?;
     let (mut declared, platform) = args.platform.load()?;
-    declared.cabling = args.topology.load()?;
-    let topology = declared.cabling.as_ref().map(|cabling| cabling.table());
+    let topology = args.topology.load_into(&mut declared)?;
     ratings.declared = declared;
     let history = source::load_all(&args.history, &args.target.connection).await?;
     let request = SearchRequest {

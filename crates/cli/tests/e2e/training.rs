@@ -231,3 +231,30 @@ fn products_run_beside_a_copy_and_a_collective_on_a_gpu() {
         assert!((0.0..=1.0).contains(&result.observed.number(observed::COMPUTE_LOST).unwrap()));
     }
 }
+
+/// nccl-tests wrote both logs on one H200 that the ranks shared.
+#[test]
+fn real_logs_of_split_groups_and_uneven_exchanges_match_our_cases() {
+    let (files, logs) =
+        (folder(), Path::new(env!("CARGO_MANIFEST_DIR")).join("../formats/tests/fixtures"));
+    let uneven = std::fs::read_to_string(logs.join("nccl-tests-alltoallv.txt")).unwrap();
+    let uneven =
+        write(&files, "uneven.log", &format!("mpirun -np 3 alltoallv_perf -b 1M\n{uneven}"));
+    for (log, ours, compared) in [
+        (
+            logs.join("nccl-tests-split.txt"),
+            "all-reduce -g 4 --layout tp=2,dp=2 --set dimension=dp",
+            "Of 4 cases",
+        ),
+        (uneven, "all-to-all-v -g 3 -d f32 --set routing=distance", "Of 2 cases"),
+    ] {
+        let run = format!("run {ours} --sizes 1MiB,16MiB --simulate nvlink8 --output ours.json");
+        fabricbench(&run).current_dir(&files).finish().exits(0);
+        fabricbench("compare ours.json")
+            .arg(log)
+            .current_dir(&files)
+            .finish()
+            .exits(0)
+            .prints(compared);
+    }
+}

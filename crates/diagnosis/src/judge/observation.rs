@@ -306,10 +306,7 @@ impl<'a> Reader<'a> {
             bypassed,
             repeatable,
             on_uneven_paths: false,
-            tests_a_part: measurement.case.word(case::PATH) != Some(case::PeerPath::Staged)
-                && !measurement.case.imitates_a_job()
-// One figure for groups on different hosts does not say which of them was slow.
-&& (measurement.case.get(case::GROUPS).is_none() || measurement.case.count(case::HOSTS) == Some(measurement.placement.hosts.len() as u64)),
+            tests_a_part: tests_a_part(measurement),
             is_two_way: is_two_way && metric.is_bandwidth(),
             size,
             metric,
@@ -414,4 +411,11 @@ fn host_names<'a>(run: &'a Run, measurement: &'a Measurement) -> Vec<&'a str> {
         (true, [only]) => vec![&only.name],
         (true, _) => vec![""],
     }
+}
+
+fn tests_a_part(Measurement { case, placement, .. }: &Measurement) -> bool {
+    // One figure for groups on different hosts does not say which of them was slow.
+    let mixes_groups = case.get(case::GROUPS).is_some()
+        && case.count(case::HOSTS) != Some(placement.hosts.len() as u64);
+    case.word(case::PATH) != Some(case::PeerPath::Staged) && !case.imitates_a_job() && !mixes_groups
 }

@@ -56,3 +56,11 @@ fn an_idle_link_or_an_absent_gpu_is_no_problem_but_a_broken_driver_is() {
         assert_eq!(found.len(), usize::from(broken));
     }
 }
+
+#[test]
+fn gpus_below_their_generation_are_not_said_to_run_at_it() {
+    let mut inventory = Inventory::clone(&cluster(NVLINK8, 1, &[]).hosts()[0].inventory);
+    inventory.gpus.iter_mut().for_each(|gpu| gpu.pcie.as_mut().unwrap().generation = 4);
+    let check = examine(&inventory).into_iter().find(|check| check.name == "PCIe").unwrap();
+    assert!(check.found.contains("all 16 lanes, now at generation 4 of 5"), "{check:?}");
+}

@@ -418,3 +418,16 @@ fn congestion_that_is_spread_over_many_pairs_names_no_host() {
     let flaky = |a, b| if b == 16 && a % 2 == 0 { 4.0 } else { rate(a, b) };
     assert_eq!(judged(all_pairs(17, flaky)).faulty_hosts, "n16");
 }
+
+#[test]
+fn split_groups_accuse_a_network_only_if_they_cross_it() {
+    let findings = |hosts_in_a_group: u32| {
+        let mut results = all_pairs(6, capped(4, 20.0, |_, _| 48.0));
+        for result in &mut results {
+            result.case.set(case::GROUPS, 2);
+            result.case.set(case::HOSTS, hosts_in_a_group);
+        }
+        judged(results).findings.len()
+    };
+    assert_eq!([1, 2].map(findings), [0, 1]);
+}

@@ -131,3 +131,18 @@ fn a_list_refuses_a_misspelt_key() {
     let error = read(EXAMPLES[0].1.replacen("dimension =", "dimention =", 1), None).unwrap_err();
     assert!(error.contains("unknown field `dimention`"), "{error}");
 }
+
+/// PyTorch 2.11 wrote it for `benchmarks/replay_job.py`, whose layers have 32, 32, 32, 32 and 16 MiB.
+#[test]
+fn a_real_trace_of_fsdp_on_nccl_gives_the_models_operations() {
+    let workload = read(include_bytes!("../fixtures/fsdp-nccl.json.gz"), None).unwrap();
+    let mut found = listed(&workload);
+    found.sort();
+    let expected = [
+        "1 reduce-scatter 16777216",
+        "2 all-gather 16777216",
+        "4 reduce-scatter 33554432",
+        "8 all-gather 33554432",
+    ];
+    assert_eq!((found, workload.left_out.len()), (expected.map(String::from).into(), 0));
+}
