@@ -2,13 +2,11 @@
 //! here holds a real conversation between a release's agent and its controller. Never edit one.
 //!
 //! To record a release, make a folder that is named after it, with the release's `control.proto`
-//! and a `launch.json` (a body for `POST /runs`) that reaches whatever is new in it. Then, as
-//! root, record in a namespace that hides the machine's NICs:
+//! and a `launch.json` (a body for `POST /runs`) that reaches whatever is new in it. Then run:
 //!
 //! ```sh
-//! export RECORD_BINARY=/path/to/fabricbench RECORD_RELEASE=0.2.0
-//! unshare --net --mount sh -c 'mount -t sysfs sysfs /sys && ip link set lo up &&
-//!     cargo test --offline --workspace --test suite released::record -- --ignored'
+//! export RECORD_BINARY=/path/to/fabricbench RECORD_RELEASE=0.3.0
+//! cargo test --workspace --test suite released::record -- --ignored
 //! ```
 //!
 //! If a type inside the release's `Task` newly denies unknown fields, add its field to [`CLOSED`].
@@ -97,7 +95,8 @@ async fn replay(release: &Path) {
     for result in results {
         let index = result["index"].as_u64().unwrap() as usize;
         let mut recorded = result["measurement_json"].clone();
-        if recorded["outcome"] == "ok" {
+        // A step's total has no samples of its own.
+        if recorded["outcome"] == "ok" && recorded["benchmark"] != "replay" {
             recorded["samples_us"] = result["samples_us"].clone();
         }
         assert_keeps(&recorded, &stored["measurements"][index], &[], &format!("result {index}"));

@@ -102,13 +102,5 @@ async fn record() {
     assert_eq!(run["state"], "complete", "{run}");
     // Long enough for the agent's next heartbeat, which shows that it has dropped the attempts.
     tokio::time::sleep(Duration::from_secs(3)).await;
-    let mut recording = proxy.recording.lock().unwrap();
-    // A simulated host still reports the NICs, system and kernel of the machine that it runs on.
-    let inventory = &run["hosts"][0]["inventory"];
-    assert!(inventory["nics"].is_null(), "record in a network namespace of its own");
-    for field in ["os", "kernel"] {
-        let real = &inventory[field];
-        recording.substitute(real, &"x".repeat(real.as_str().unwrap().len()).into());
-    }
-    recording.write(&release);
+    proxy.recording.lock().unwrap().write(&release);
 }

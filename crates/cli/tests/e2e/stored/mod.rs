@@ -1,5 +1,6 @@
 //! What earlier builds stored must open whole. Each folder here holds a backup of a small simulated
 //! cluster, what its controller answered, by route, and the spec of its sweep. Never edit one.
+//! Make a new one with the tests' `ADMIN_TOKEN`, and take its answers from the restored backup.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -49,6 +50,9 @@ fn restores(kept: &Path, options: &str) {
     restore.arg(data.path()).arg(&backup).finish().exits(0);
 
     let controller = Controller::start_in(data, &format!("serve {options}"));
+    // A backup holds no summaries, and a host is untested until the controller has made them.
+    let health = || controller.get("/api/v1/agents")["items"][0]["health"].take();
+    wait_for("the summaries", || (health() != "untested").then_some(()));
     for (route, then) in answers(kept) {
         assert_eq!(first_loss(&then, &controller.get(&route), &route), None, "{kept:?}");
     }
