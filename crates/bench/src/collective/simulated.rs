@@ -44,6 +44,7 @@ pub(super) fn start(session: &Session, name: &str) -> Result<Box<dyn Backend>> {
         if host.has(&Fault::NoNccl) {
             return Err(Error::Skipped("NCCL is not installed".to_owned()));
         }
+        check_names(&session.task.settings)?;
         let sensor = sim::Sensor::new(host.clone(), gpu.index, Rc::default());
         Ok((Watch::claim_with(&session.task, gpu, Some(Box::new(sensor)))?, host))
     };
@@ -98,6 +99,25 @@ pub(super) fn start(session: &Session, name: &str) -> Result<Box<dyn Backend>> {
         watch,
         random,
     }))
+}
+
+/// NCCL refuses an algorithm or a protocol that it does not know. These are those of version 2.30.
+fn check_names(settings: &BTreeMap<String, String>) -> Result<()> {
+    let algorithms = ["Tree", "Ring", "CollNetDirect", "CollNetChain", "NVLS", "NVLSTree", "PAT"];
+    for (setting, known) in
+        [("NCCL_ALGO", &algorithms[..]), ("NCCL_PROTO", &["LL", "LL128", "Simple"])]
+    {
+        let lists = settings.get(setting).into_iter().flat_map(|value| value.split(';'));
+        let lists = lists.filter_map(|list| list.rsplit(':').next());
+        let mut names = lists.flat_map(|list| list.trim_start_matches('^').split(','));
+        let is_known = |name: &str| known.iter().any(|own| own.eq_ignore_ascii_case(name));
+        if let Some(name) = names.find(|name| !name.is_empty() && !is_known(name)) {
+            return Err(Error::Skipped(format!(
+                "NCCL refuses this case: {setting} has no \"{name}\""
+            )));
+        }
+    }
+    Ok(())
 }
 
 fn name_of(collective: Collective, split: Split, group: u32) -> String {

@@ -1,5 +1,9 @@
 //! Thin owners of the CUDA driver's objects, over cudarc's bindings. Each frees what it owns, and
 //! makes its own context current before it calls the driver.
+//!
+//! cudarc's safe types would change what is measured. Their buffers come from the stream-ordered
+//! memory pool, which `cuCtxEnablePeerAccess` does not share, and by default carry events that add
+//! waits to streams. They also lack calls that we need, such as registering host memory.
 
 mod context;
 mod device;

@@ -1,4 +1,5 @@
-//! NVRTC, the run-time compiler, as `nvrtc.h` declares it.
+//! NVRTC, the run-time compiler, as `nvrtc.h` declares it. The graph kernels are compiled at run
+//! time because they need the loaded NVSHMEM's headers, and a newer PTX than the shipped kernels.
 
 use std::ffi::{CString, c_char, c_int, c_void};
 use std::path::{Path, PathBuf};

@@ -258,3 +258,30 @@ fn real_logs_of_split_groups_and_uneven_exchanges_match_our_cases() {
             .prints(compared);
     }
 }
+
+#[test]
+fn tuning_one_rank_is_refused_before_anything_runs() {
+    for one in ["--devices 3", "-g 1"] {
+        let ended = fabricbench(&format!("tune all-reduce --simulate nvlink8 {one}")).finish();
+        assert!(!ended.exits(2).warns("nothing to tune").stderr.contains("Tuning:"));
+    }
+}
+
+/// The simulator must be as strict as NCCL, so both are asked the same.
+#[test]
+fn a_misspelt_algorithm_is_skipped_and_blames_no_host() {
+    let hosts = [Some("--simulate nvlink8"), has_nccl().then_some("--devices 0,0")];
+    for host in hosts.into_iter().flatten() {
+        let settings = "--setting NCCL_ALGO=allreduce:ring,Rnig --set in_place=true";
+        let mut command =
+            fabricbench(&format!("run all-reduce --sizes 1KiB {host} {settings} {ONCE}"));
+        let [right, wrong] = &command.finish().exits(3).run().measurements[..] else {
+            panic!("two cases")
+        };
+        assert_eq!(
+            (right.outcome, wrong.outcome, &wrong.fault),
+            (Outcome::Ok, Outcome::Skipped, &None)
+        );
+        assert!(wrong.reason.as_ref().unwrap().contains("\"Rnig\""), "{wrong:?}");
+    }
+}

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use fabricbench_model::search::SearchRequest;
-use fabricbench_model::{HostSelector, Meanings, settings};
+use fabricbench_model::{HostSelector, Meanings, Options, settings};
 use fabricbench_plan::{Chosen, PlanError, Roster};
 use fabricbench_platform::{Cabling, Declared, Platform, built_in};
 
@@ -23,6 +23,8 @@ pub struct Brief {
     /// Present for an acceptance.
     pub order: Option<Order>,
     selector: HostSelector,
+    /// What a tuning runs with.
+    tuned: Option<Options>,
 }
 
 fn refuse(field: &str, message: impl ToString) -> PlanError {
@@ -88,7 +90,8 @@ impl Brief {
             environment: request.environment.clone().filter(|name| name != "system"),
             ..options
         };
-        Ok(Self { options, order, selector: request.hosts.clone() })
+        let tuned = request.tuning.as_ref().map(|tuning| tuning.spec.options.clone());
+        Ok(Self { options, order, selector: request.hosts.clone(), tuned })
     }
 
     /// The hosts to test. An acceptance may have none: its report then says that they are missing.
@@ -97,6 +100,19 @@ impl Brief {
             Some(order) => self.ordered(order, roster)?,
             None => roster.choose(&self.selector)?,
         };
+        if let (Some(tuned), [host]) = (&self.tuned, &chosen.hosts[..]) {
+            let gpus = if tuned.devices.is_empty() {
+                host.inventory.gpus.len()
+            } else {
+                tuned.devices.len()
+            };
+            if tuned.ranks_per_host.map_or(gpus, |ranks| ranks as usize) == 1 {
+                return Err(refuse(
+                    "tuning",
+                    "one rank uses no link, so there is nothing to tune: choose more GPUs or hosts",
+                ));
+            }
+        }
         let named = chosen.hosts.iter().map(|host| (&*host.name, &*host.inventory));
         match misfit(&self.options.ratings.declared, named) {
             Some(why) => Err(refuse("platform", why)),

@@ -245,7 +245,12 @@ fn initialise(
         let _ = done.send(api.check("ncclCommInitRank", status).map(|()| raw.expose_provenance()));
     });
     let patience = Duration::from_secs(session.task.case_timeout_s).mul_f64(RENDEZVOUS_SHARE);
+    let is_quoted = |why: &str| {
+        session.task.settings.values().any(|value| why.contains(&format!("\"{value}\"")))
+    };
     match outcome.recv_timeout(patience) {
+        // Every rank has the requested settings, so one that NCCL cannot parse is no host's fault.
+        Ok(Err(Error::Skipped(why))) if is_quoted(&why) => session.agree(Err(Error::Skipped(why))),
         Ok(raw) => raw.map(ptr::with_exposed_provenance_mut).map_err(fatal),
         Err(_) => Err(Error::Waiting(format!(
             "NCCL's ranks did not meet within {} s",
