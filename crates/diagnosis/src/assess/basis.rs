@@ -60,6 +60,9 @@ pub fn of(expectation: &Expectation, value: f64) -> String {
                 .iter()
                 .filter_map(|(word, range)| Some(format!("{word} for {}", (*range)?.name)));
             let advice = match least.name == best.name {
+                true if expectation.is_held_to_like_networks() => {
+                    "`diagnose` with no run looks for a slow part, and `floors` in --rated allows a network that is slower by design"
+                }
                 true => "measure again, and compare it with a like host",
                 false => what_would_settle(load, hardware),
             };

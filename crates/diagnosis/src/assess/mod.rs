@@ -193,7 +193,9 @@ impl<'a> Expectation<'a> {
         let mut ranges = machines::ranges(&load, &hardware);
         let is_by_own_links = rated.as_ref().is_some_and(|rated| rated.floor.is_some());
         match rated.filter(|_| is_by_own_links) {
-            Some(rated) if hardware.is_surveyed => ranges = range::of_own_link(&rated, ranges),
+            Some(rated) if hardware.is_surveyed => {
+                ranges = range::of_own_link(&rated, ratings, ranges)
+            }
             Some(rated) => range::hold_to(&rated, ratings, &mut ranges),
             // The links are known, so what is not low on them is no open question.
             None if hardware.is_surveyed => ranges.iter_mut().for_each(Range::loosen),
@@ -264,7 +266,11 @@ impl<'a> Expectation<'a> {
         self.load.is_plain
             && self.load.kind != Kind::DeviceCopy
             && !self.is_too_small()
-            && !self.hardware.is_surveyed
+            && (!self.hardware.is_surveyed || self.is_held_to_like_networks())
+    }
+
+    fn is_held_to_like_networks(&self) -> bool {
+        self.is_by_own_links && self.ranges.iter().any(|range| range.is_published)
     }
 
     /// Whether its hosts' links were read, and its size is large enough to say something about them.

@@ -107,6 +107,7 @@ pub fn apply(
         let floor = if job.hosts > 1 && !range.is_too_small { FAR_BELOW * lowest } else { 0.0 };
         (range.floor, range.typical) =
             (range.floor.max(floor).min(LIKE_MACHINE * range.normal), typical);
+        range.is_published = true;
     }
     // What another operator would test again is not normal, though it may not be low here.
     if let Some(floor) = each(false).reduce(f64::min).filter(|_| own.is_none()) {

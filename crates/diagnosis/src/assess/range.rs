@@ -33,6 +33,8 @@ pub struct Range {
     /// It counts only if the figure rules the other machines out.
     pub is_unlikely: bool,
     pub is_too_small: bool,
+    /// `normal` comes from figures that were measured on like machines.
+    pub is_published: bool,
     pub sources: Vec<String>,
 }
 
@@ -137,7 +139,7 @@ impl Range {
 
 /// For a host whose links were read: the range of the link that it has, and those of the narrower
 /// ones that a hypervisor may hide.
-pub fn of_own_link(rated: &Rated, others: Vec<Range>) -> Vec<Range> {
+pub fn of_own_link(rated: &Rated, ratings: &Ratings, others: Vec<Range>) -> Vec<Range> {
     let (floor, typical) =
         (rated.floor.unwrap_or_default().0, rated.typical.unwrap_or(rated.rate).0);
     let nearest = others
@@ -146,10 +148,18 @@ pub fn of_own_link(rated: &Rated, others: Vec<Range>) -> Vec<Range> {
     let like = nearest
         .cloned()
         .unwrap_or_else(|| Range::of_link(rated.link.clone(), Way::Pcie, rated.rate.0, [0.0; 3]));
+    // A share of a network's rate catches only gross faults, so like machines say what is normal.
+    let is_published = like.is_published
+        && like.way == Way::Network
+        && like.rate == rated.rate.0
+        && !like.is_too_small
+        && rated.typical.is_none()
+        && ratings.floors.given.is_empty();
     let own = Range {
         name: rated.link.clone(),
         floor,
-        normal: floor,
+        normal: if is_published { like.normal.max(floor) } else { floor },
+        is_published,
         typical,
         high: like.high.max(rated.rate.0).max(typical),
         is_bounded: false,
@@ -170,7 +180,7 @@ pub fn of_own_link(rated: &Rated, others: Vec<Range>) -> Vec<Range> {
 /// that the operator gave replaces ours.
 pub fn hold_to(rated: &Rated, ratings: &Ratings, ranges: &mut Vec<Range>) {
     if ranges.is_empty() {
-        *ranges = of_own_link(rated, Vec::new());
+        *ranges = of_own_link(rated, ratings, Vec::new());
     }
     let floor = rated.floor.unwrap_or_default().0;
     for range in ranges {

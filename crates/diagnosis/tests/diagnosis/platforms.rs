@@ -234,3 +234,21 @@ fn a_slot_below_its_platforms_floor_on_every_host_is_no_design() {
     assert_eq!(diagnosis.verdict, Verdict::Finding, "{:?}", diagnosis.notes);
     assert!(diagnosis.findings[0].summary.contains("GPU 5"), "{:?}", diagnosis.findings);
 }
+
+/// dgx-h100 has no figure of its own between hosts, and the floor of four hosts is 0.35 of the NICs.
+#[test]
+fn a_collective_at_half_of_what_like_machines_give_clears_no_host() {
+    use fabricbench_diagnosis::{Context, Rating, diagnose};
+    let benchmarks = vec!["all-reduce".into(), "host-to-device".into()];
+    let mut spec = fabricbench_model::Spec { benchmarks, ..Default::default() };
+    spec.options.sizes = vec![fabricbench_model::Bytes::gib(8)];
+    for (faults, rating, code) in
+        [(vec![], Rating::Normal, 0), (vec![(2, slow_host(0.5))], Rating::Depends, 3)]
+    {
+        let run = cluster("dgx-h100", 4, &faults).answer(&spec).unwrap();
+        let diagnosis = diagnose(&[&run], &Context::default());
+        let rated = diagnosis.assessments.iter().find(|own| own.benchmark == "all-reduce");
+        assert_eq!(rated.unwrap().rating, rating, "{diagnosis:#?}");
+        check(&diagnosis, code, &[]);
+    }
+}
