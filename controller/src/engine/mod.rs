@@ -163,7 +163,10 @@ impl Engine {
         entry: AuditEntry,
     ) -> Result<RunInfo, EngineError> {
         self.check_store()?;
-        let hosts = self.roster(false).await?;
+        // An offline host is refused if it is named, and is otherwise left out with a caveat.
+        let online = self.state().sessions.records().count();
+        let with_offline = spec.hosts.names.is_empty() && self.store().host_count().await? > online;
+        let hosts = self.roster(with_offline).await?;
         let held: u64 = self.state().unfinished.values().map(|memory| memory.0).sum();
         let planning = tokio::task::spawn_blocking(move || {
             let room = Bytes(crate::memory::for_plans().0.saturating_sub(held));

@@ -12,7 +12,7 @@ use fabricbench_analysis::{self as analysis, Comparison, Matching, Scorecard, Se
 use fabricbench_diagnosis::Assessment;
 use fabricbench_model::listing::RunSummary;
 use fabricbench_model::text::counted;
-use fabricbench_model::{Bytes, HostId, Outcome, Run, RunId};
+use fabricbench_model::{Bytes, HostId, Outcome, Run, RunId, Timestamp};
 use fabricbench_store::Detail;
 use fabricbench_store::dashboard::Revision;
 use fabricbench_web::backend::{Comparing, NO_CLUSTER, RunCurve, SURVEYED_RUNS, Scope, Side};
@@ -172,7 +172,7 @@ impl Service {
             }
         }
         for series in BTreeSet::from_iter(candidates.iter().map(|own| &own.series)) {
-            if let Some(run) = self.last_full_curve(cluster, series, period).await? {
+            for run in self.rest_of_curve(cluster, series, period).await? {
                 wanted.entry(run).or_default().insert(series.clone());
             }
         }
@@ -194,13 +194,14 @@ impl Service {
         })
     }
 
-    /// The latest run that has a series' large sizes, if the runs since then stopped short of them.
-    async fn last_full_curve(
+    /// The earlier runs that have sizes of a series which its latest runs lack: those of the same
+    /// sweep, and the latest that has its large sizes, however old.
+    async fn rest_of_curve(
         &self,
         cluster: &str,
         series: &str,
         period: period::Period,
-    ) -> Result<Option<RunId>> {
+    ) -> Result<Vec<RunId>> {
         let scope = fabricbench_store::dashboard::Scope::Cluster(cluster);
         let mut runs: Vec<RunCurve> = self.store().trend(scope, series, SURVEYED_RUNS).await?;
         runs.retain(|run| {
@@ -208,7 +209,14 @@ impl Service {
         });
         let size = telling_size(runs.iter().filter_map(RunCurve::largest_size).collect());
         let full = runs.iter().position(|run| run.largest_size() >= size);
-        Ok(full.filter(|newer| *newer > 0).map(|full| runs.swap_remove(full).run))
+        let start = period.since.or(runs.first().map(|run| Timestamp(run.at.0 - period::SWEEP_MS)));
+        let mut seen = HashSet::new();
+        let adds_a_size = |(newer, run): &(usize, RunCurve)| {
+            let known = seen.len();
+            seen.extend(run.points.iter().map(|point| point.size));
+            *newer > 0 && (Some(*newer) == full || seen.len() > known && Some(run.at) >= start)
+        };
+        Ok(runs.into_iter().enumerate().filter(adds_a_size).map(|(_, run)| run.run).collect())
     }
 
     /// It reads only digests, and so is quick at any size.

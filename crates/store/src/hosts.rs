@@ -163,6 +163,12 @@ impl Store {
         Ok(hosts)
     }
 
+    /// How many are not retired.
+    pub async fn host_count(&self) -> Result<usize> {
+        let sql = Sql::new("SELECT COUNT(*) FROM hosts WHERE status <> 'retired'");
+        Ok(sql.value::<i64>(self.reader()).await?.unwrap_or(0) as usize)
+    }
+
     pub async fn paused_hosts(&self) -> Result<Vec<HostRecord>> {
         self.read_hosts(Sql::new(SELECT_HOSTS).and("WHERE status = 'paused'")).await
     }

@@ -12,7 +12,7 @@ use crate::stats::grouped;
 /// A series' largest run is sought among so many of its latest.
 const RECENT_RUNS: usize = 30;
 /// Runs this close together are one sweep, as the logs of every pair of hosts are.
-const SWEEP_MS: i64 = 12 * 60 * 60 * 1000;
+pub const SWEEP_MS: i64 = 12 * 60 * 60 * 1000;
 
 /// The times between which a cluster's runs count. The end is exclusive.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

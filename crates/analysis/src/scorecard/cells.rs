@@ -6,7 +6,7 @@ use fabricbench_model::{Bytes, Metric, case};
 
 use super::sides::{Curve, Latest};
 use super::tests_in_common::{Test, test_of};
-use super::{AtHosts, CLEARLY_LOWER, ScoreCell, ScoreRow, Weakest};
+use super::{AtHosts, CLEARLY_LOWER, LinkKind, ScoreCell, ScoreRow, Weakest};
 use crate::Ratio;
 use crate::compare::RUN_NOISE;
 use crate::outliers::{Placed, WorstHost};
@@ -38,6 +38,11 @@ pub(super) fn row(test: &Test, sides: &[Latest]) -> ScoreRow {
     let has_unlike_types = types.len() > 1;
     // Two different sizes compare only if both fill the link.
     let is_fair = |side: usize, other: usize| {
+        // A step takes longer on more ranks, however fast their links are.
+        if test.link == LinkKind::TrainingStep {
+            let ranks = |own: usize| chosen[own].map(|curve| job(curve).1);
+            return ranks(side) == ranks(other);
+        }
         let [own, other] = [side, other].map(|own| chosen[own].and_then(size_of));
         own == other || [own, other].iter().all(|size| size.is_none_or(|size| size >= FILLS_A_LINK))
     };

@@ -144,15 +144,23 @@ impl Scorecard {
             names.map(|name| format!("The time of the step {name} is incomplete: {why}.")),
         );
         let has = |side: usize| steps().any(|row| row.cells[side].is_some());
-        let shares =
-            |side: usize| steps().any(|row| row.cells[0].is_some() && row.cells[side].is_some());
-        let apart = (1..self.sides.len()).filter(|side| has(0) && has(*side) && !shares(*side));
-        all.extend(apart.map(|side| {
+        for side in (1..self.sides.len()).filter(|side| has(0) && has(*side)) {
+            let mut shared = steps()
+                .filter_map(|row| row.cells[0].as_ref().zip(row.cells[side].as_ref()))
+                .peekable();
+            let how = match (
+                shared.peek().is_none(),
+                shared.any(|(usual, own)| usual.ranks != own.ranks),
+            ) {
+                (true, _) => "different steps",
+                (_, true) => "a step on different numbers of ranks",
+                _ => continue,
+            };
             let [reference, label] = [0, side].map(|own| &self.sides[own].label);
-            format!(
-                "{label} and {reference} replayed different steps, so their times are not compared."
-            )
-        }));
+            all.push(format!(
+                "{label} and {reference} replayed {how}, so their times are not compared."
+            ));
+        }
         all
     }
 

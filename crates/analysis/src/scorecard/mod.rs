@@ -147,11 +147,12 @@ pub fn parse_price(text: &str) -> Result<(String, f64), BadRequest> {
 impl Scorecard {
     /// Takes the price of a GPU hour on some sides, by their labels and in any one currency.
     pub fn set_prices(&mut self, prices: &[(String, f64)]) -> Result<(), BadRequest> {
+        let labels = Vec::from_iter(self.sides.iter().map(|side| side.label.clone())).join(", ");
         for (label, price) in prices {
             let side =
                 self.sides.iter_mut().find(|side| side.label == *label).ok_or_else(|| {
                     BadRequest(format!(
-                        "a price is given for `{label}`, which is not being compared"
+                        "a price is given for `{label}`, which is not being compared: the sides are {labels}"
                     ))
                 })?;
             if !(1e-6..1e9).contains(price) {

@@ -213,3 +213,20 @@ fn logs_can_be_json_lines() {
         assert!(entry["level"].is_string() && entry["message"].is_string(), "{line}");
     }
 }
+
+#[test]
+fn a_larger_size_does_not_hide_a_clusters_other_sizes() {
+    let controller = Controller::start();
+    let _agents = ["east", "west"]
+        .map(|name| controller.agent(name, &format!("--simulate nvlink8 --cluster {name}")));
+    for (cluster, sizes) in [("east", "256MiB..1GiB"), ("west", "256MiB..1GiB"), ("east", "2GiB")] {
+        let run = format!("run all-reduce --set in_place=true --cluster {cluster} --sizes {sizes}");
+        controller.command(&run).finish().exits(0);
+    }
+    let compared = controller
+        .command("compare --clusters east,west")
+        .finish()
+        .exits(0)
+        .prints("Of 3 cases compared");
+    assert!(!compared.stdout.contains("different sizes"), "{compared}");
+}
