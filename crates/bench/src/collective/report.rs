@@ -57,8 +57,11 @@ pub fn of_groups(split: Split, result: &mut Measurement) {
         _ => format!("ranks {first}, {second} ... {last}"),
     };
     result.observed.set(observed::SLOWEST_GROUP, format!("{ranks} on {hosts}"));
-    result.observed.set(observed::SLOWEST_GROUP_US, slowest);
-    result.observed.set(observed::FASTEST_GROUP_US, fastest);
+    // A rank's median leaves out its slow samples. Where ranks are slow in turn, a job still waits.
+    let mean = times.iter().map(|own| own.0).sum::<f64>() / times.len() as f64;
+    let scale = result.time_us.filter(|_| mean > 0.0).map_or(1.0, |time| time.0 / mean);
+    result.observed.set(observed::SLOWEST_GROUP_US, slowest * scale);
+    result.observed.set(observed::FASTEST_GROUP_US, fastest * scale);
 }
 
 /// The library settings that the site made, as opposed to those that the case asked for.

@@ -301,3 +301,14 @@ fn only_an_unexplained_figure_above_the_nics_rate_is_flagged() {
     assert!(!flagged(super::Collective::AllGather, 49.0));
     assert!(!flagged(super::Collective::AllReduce, 90.0));
 }
+
+#[test]
+fn the_slowest_group_is_never_faster_than_the_mean() {
+    use fabricbench_model::{Measurement, Part, Split};
+    let part = |time| Part { time_us: Some(Micros(time)), ..Part::default() };
+    let mut result = Measurement::new("all-reduce", case(8, false), Default::default());
+    (result.parts, result.time_us) =
+        ([10.0, 10.0, 30.0, 30.0].map(part).into(), Some(Micros(40.0)));
+    super::report::of_groups(Split { ranks: 2, groups: 2, stride: 1 }, &mut result);
+    assert_eq!(result.observed.number(observed::SLOWEST_GROUP_US), Some(60.0));
+}
