@@ -77,7 +77,9 @@ pub fn tags(tags: &Tags) -> Result<()> {
     }
     for (key, value) in &tags.labels {
         name("label", key)?;
-        line("label", value, LONGEST_URL)?;
+        line("label", value, LONGEST_URL).map_err(|error| {
+            Error::bad_field("label", format!("{error} (the label is `{key}`)"))
+        })?;
     }
     if let Some(link) = &tags.ci_url {
         line("ci_url", link, LONGEST_URL)?;

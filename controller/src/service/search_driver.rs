@@ -156,7 +156,7 @@ impl Driver<'_> {
         }
         if let Some(why) = tuner.failure() {
             return Err(Error::conflict(format!(
-                "what should work without tuning does not: {why}"
+                "a run with settings that should work has failed: {why}"
             )));
         }
         let conclusion = Conclusion::Tuning(Box::new(tuner.answer(&self.record.hosts)));

@@ -95,7 +95,13 @@ impl Facts {
         for (name, value) in measurement.observed.facts() {
             let setting = settings::is_recordable(name);
             let kind = if setting { DifferenceKind::Setting } else { DifferenceKind::Observed };
-            self.add(kind, name, Some(value.clone()));
+            let value = match value {
+                Value::Float(number) if *number > 1.0 => {
+                    Value::Float((number * 100.0).round() / 100.0)
+                }
+                other => other.clone(),
+            };
+            self.add(kind, name, Some(value));
         }
         // That a counter grew is a fact. How much is a reading.
         for (counter, _) in measurement.observed.grown_counters() {

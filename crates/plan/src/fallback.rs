@@ -26,9 +26,9 @@ pub fn runs_on_cpus(step: &Step, hosts: &[&Host], caveats: &mut Caveats) -> bool
         on_system && hosts.iter().all(|host| hosts::version(host, None, library).is_none())
     });
     caveats.note(match lacking {
-        Some(library) => format!(
-            "With no GPU, {fallback} can run on CPUs: name an environment that has {library}."
-        ),
+        Some(library) => {
+            format!("With no GPU, {fallback} can run on CPUs: name an --env that has {library}.")
+        }
         None => format!("No chosen host has a GPU, so {fallback} runs on CPUs."),
     });
     lacking.is_none()

@@ -1,4 +1,4 @@
-//! The contents of a platform file. docs/platforms.md describes each key.
+//! The contents of a platform file. docs/platforms.md has an example.
 
 use std::collections::BTreeMap;
 

@@ -89,7 +89,7 @@ impl Tuner {
         };
         match (&self.stage, self.confirmation.decision(), &leader.failure) {
             (Stage::Cancelled, ..) => undecided("it was cancelled".to_owned()),
-            (Stage::Failed(why), ..) => undecided(why.clone()),
+            (Stage::Skipped(why) | Stage::Failed(why), ..) => undecided(why.clone()),
             (.., Some(why)) => undecided(format!("{name} won the search, and then failed: {why}")),
             _ if self.trials.len() == 1 => {
                 undecided("no value that was given differs from the site's".to_owned())

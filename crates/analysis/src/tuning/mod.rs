@@ -13,7 +13,7 @@ mod rounds;
 mod space;
 
 use fabricbench_model::tuning::{Settings, TuningRequest};
-use fabricbench_model::{Run, RunState, Spec};
+use fabricbench_model::{Outcome, Run, RunState, Spec};
 
 use self::confirm::{Confirmation, Decision};
 use self::launches::{Cases, Launch};
@@ -68,6 +68,8 @@ enum Stage {
     Confirm,
     Done,
     Cancelled,
+    /// The hosts skipped what was asked, for this reason.
+    Skipped(String),
     /// With the reason.
     Failed(String),
 }
@@ -120,7 +122,7 @@ impl Tuner {
     fn choose_trials(&mut self) -> Option<Option<String>> {
         let affordable = self.affordable();
         let (trials, name) = match &mut self.stage {
-            Stage::Done | Stage::Cancelled | Stage::Failed(_) => return None,
+            Stage::Done | Stage::Cancelled | Stage::Skipped(_) | Stage::Failed(_) => return None,
             Stage::Defaults => (vec![DEFAULTS], "the defaults".to_owned()),
             Stage::Vet(winner, _) => {
                 (vec![DEFAULTS, *winner], "every collective with the winner".to_owned())
@@ -188,7 +190,15 @@ impl Tuner {
         self.void_rounds = if taken.is_ok() { 0 } else { self.void_rounds + 1 };
         let patience = if matches!(self.stage, Stage::Defaults) { 1 } else { MOST_VOID_ROUNDS };
         if let Some(why) = taken.err().filter(|_| self.void_rounds >= patience) {
-            self.stage = Stage::Failed(why);
+            let is_broken = run.info.state == RunState::Failed && run.measurements.is_empty()
+                || run
+                    .measurements
+                    .iter()
+                    .any(|own| !matches!(own.outcome, Outcome::Ok | Outcome::Skipped));
+            self.stage = match self.stage {
+                Stage::Defaults if !is_broken => Stage::Skipped(why),
+                _ => Stage::Failed(why),
+            };
         }
     }
 
@@ -235,7 +245,7 @@ impl Tuner {
                     }
                 }
             }
-            Stage::Done | Stage::Cancelled | Stage::Failed(_) => {}
+            Stage::Done | Stage::Cancelled | Stage::Skipped(_) | Stage::Failed(_) => {}
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use fabricbench_model::collective::{Collective, DataType, ReduceOp};
 use fabricbench_model::meaning::standard::ALL_TO_ALL_V;
-use fabricbench_model::text::clipped;
+use fabricbench_model::text::{clipped, nearest};
 use fabricbench_model::tuning::{Settings, TuningRequest};
 use fabricbench_model::workload::REPLAY;
 use fabricbench_model::{Bytes, Options, Sampling, Spec, Step, Value, case, settings};
@@ -28,7 +28,9 @@ pub fn check(TuningRequest { spec, budget_s }: &TuningRequest) -> Result<(), Bad
     {
         "its spec names collectives or `replay`, and has no steps and no hosts".to_owned()
     } else if let Some(name) = spec.benchmarks.iter().find(|name| !is_tunable(name)) {
-        format!("{} is no collective", clipped(name, 64))
+        let near = nearest(name, Collective::ALL.iter().map(|own| own.as_str()));
+        let hint = near.map(|near| format!(": did you mean `{near}`?")).unwrap_or_default();
+        format!("{} is no collective{hint}", clipped(name, 64))
     } else if library.is_some_and(|all| *all != [NCCL.into()]) {
         "only NCCL has settings to tune".to_owned()
     } else if spec.options.sampling.duration_s.is_some() || spec.options.environments.len() > 1 {

@@ -90,7 +90,7 @@ impl SetupArgs {
         if self.simulate.is_some() {
             return Err(bad_input(
                 "--simulate describes this machine, but a controller was given: \
-                 start an agent with --simulate, or leave the controller out",
+                 add --local, or start an agent with --simulate",
             ));
         }
         if !self.scratch.is_empty() {

@@ -48,7 +48,7 @@ enum Action {
         /// Only the latest so many runs [default: all]
         #[arg(long, value_name = "N")]
         limit: Option<u32>,
-        /// Write to this file
+        /// Write the CSV to this file
         #[arg(long, value_name = "FILE")]
         output: Option<PathBuf>,
     },
@@ -137,6 +137,9 @@ pub async fn execute(args: Args) -> anyhow::Result<Verdict> {
         Action::Export { filter, limit, output } => {
             output.as_deref().map(files::check_writable).transpose()?;
             let table = client.results(&RunQuery { limit, ..query(filter) }).await?;
+            if !table.trim_ascii_end().contains(&b'\n') {
+                terminal::warn("no result meets the conditions, so the table has only its header");
+            }
             match output {
                 Some(path) => files::write(&path, table)?,
                 None => terminal::print_file(&table)?,

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use fabricbench_model::{Outcome, Run};
 use serde_json::json;
 
-use crate::common::{Finish, Process, fabricbench, folder};
+use crate::common::{Finish, Process, fabricbench, folder, write};
 
 /// A run of one copy of 1 MB at this rate.
 pub fn document(id: &str, gbs: f64) -> Run {
@@ -146,4 +146,22 @@ fn floors_need_no_baseline() {
         let run = save(folder.path(), &document("a", gbs));
         fabricbench("gate").arg(run).arg("--floors").arg(&floors).finish().exits(code);
     }
+}
+
+#[test]
+fn a_repeat_that_measured_nothing_confirms_nothing() {
+    let files = folder();
+    let host = |name: &str, rest: &str| write(&files, name, &format!("base = 'nvlink8'\n{rest}"));
+    host("narrow.toml", "faults = [{ kind = 'pcie-link', gpu = 0, generation = 3, width = 4 }]");
+    host("small.toml", "memory = '128MiB'");
+    let in_folder = |arguments: &str| fabricbench(arguments).current_dir(&files).finish();
+    for (host, name) in [("nvlink8", "before"), ("narrow.toml", "after")] {
+        in_folder(&format!(
+            "run host-to-device --devices 0 --sizes 256MiB --simulate {host} --output {name}"
+        ))
+        .exits(0);
+    }
+    in_folder("gate after --baseline before --confirm --simulate small.toml")
+        .exits(1)
+        .warns("the repeat measured nothing");
 }

@@ -15,7 +15,6 @@ fn shape(line: &str) -> Vec<&str> {
 }
 
 fn follow(name: &str) {
-    let Some(_) = fabricbench_testkit::program("jq") else { return };
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     let guide = std::fs::read_to_string(root.join(format!("docs/guides/{name}.md"))).unwrap();
     let blocks = guide.split("```console").skip(1).map(|block| block.split("```").next().unwrap());

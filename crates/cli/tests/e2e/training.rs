@@ -7,7 +7,7 @@ use fabricbench_model::{Flag, Measurement, Outcome, Run, case, observed};
 use serde_json::json;
 
 use crate::collectives::{NINE, ONCE, gloo, has_nccl, passing};
-use crate::common::{Agent, Controller, Finish, Process, fabricbench, folder, write};
+use crate::common::{Agent, Controller, Finish, Process, fabricbench, folder, wait_for, write};
 
 const STEP: &str = "name = 'small'
 layout = 'tp=2,dp=auto'
@@ -284,4 +284,37 @@ fn a_misspelt_algorithm_is_skipped_and_blames_no_host() {
         );
         assert!(wrong.reason.as_ref().unwrap().contains("\"Rnig\""), "{wrong:?}");
     }
+}
+
+#[test]
+fn a_cluster_that_lost_a_host_says_so_and_is_not_called_faster() {
+    let controller = Controller::start();
+    let (_east, [_west, lost]) =
+        (cluster(&controller, "east", &[]), cluster(&controller, "west", &[]));
+    drop(lost);
+    wait_for("the loss", || (!controller.is_online("west2")).then_some(()));
+    let files = folder();
+    let step = write(&files, "step.toml", STEP);
+    let replay = |name: &str| {
+        controller.command(&format!("replay --cluster {name}")).arg(&step).finish().exits(0)
+    };
+    replay("east");
+    replay("west").prints("Left out: west2 is offline");
+    let compared = controller
+        .command("compare --clusters east,west")
+        .finish()
+        .prints("on different numbers of ranks");
+    assert!(!compared.stdout.contains("than east in communication per step"), "{compared}");
+}
+
+#[test]
+fn tuning_what_the_hosts_skip_is_undecided() {
+    fabricbench("tune all-reduce --simulate nvlink8 --sizes 128GiB")
+        .finish()
+        .exits(3)
+        .prints("Undecided");
+    fabricbench("tune allreduce --simulate nvlink8")
+        .finish()
+        .exits(2)
+        .warns("did you mean `all-reduce`");
 }

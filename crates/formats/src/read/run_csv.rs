@@ -146,11 +146,17 @@ impl Rows {
         let kind = if self.simulated { OriginKind::Simulated } else { OriginKind::Imported };
         let origin = Origin { kind, tool: "fabricbench".into(), version: None };
         let bare = Run::new(RunInfo::new(self.id.as_str().into(), RunState::Partial, origin));
+        let why = match self.envelope {
+            Some(_) => "the table has lost rows since it was exported",
+            None => {
+                "the table does not describe the whole run: it is one of many runs, or has lost rows"
+            }
+        };
         let Envelope { rows, mut document } =
             self.envelope.unwrap_or(Envelope { rows: usize::MAX, document: bare });
         if self.measurements.len() < rows {
             document.info.state = RunState::Partial;
-            document.info.reason = Some("the table has lost rows since it was exported".into());
+            document.info.reason = Some(why.into());
         }
         Run { measurements: self.measurements, ..document }
     }

@@ -47,7 +47,7 @@ fn from_toml(mut content: Content<'_>) -> Result<Workload, Problem> {
     toml::from_slice(&bytes).map_err(|error| {
         let error = fabricbench_model::text::clipped(error.to_string().trim_end(), 600);
         Problem::Invalid(format!(
-            "it is neither a trace from PyTorch nor a list of operations: {error}"
+            "it is no trace from PyTorch, and as a list of operations it has an error: {error}"
         ))
     })
 }

@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use fabricbench_model::{Measurement, RunInfo};
+use fabricbench_model::{Measurement, RunInfo, Timestamp};
 
 use super::csv::{MOST_COLUMNS, commonest_first, headline_cells, leading_cells, text};
 use crate::run_table::{HEADLINE, LEADING, column_of};
@@ -39,7 +39,10 @@ impl ResultTable {
     ) -> io::Result<Vec<u8>> {
         let known = |own: Option<&String>| own.map(|own| text(own)).unwrap_or_default();
         let before = [
-            run.started_at.map(|time| time.to_string()).unwrap_or_default(),
+            // In whole seconds, since pandas parses a column only if all its times have one form.
+            run.started_at
+                .map(|time| Timestamp(time.0 - time.0.rem_euclid(1000)).to_string())
+                .unwrap_or_default(),
             known(run.tags.cluster.as_ref()),
             known(run.tags.name.as_ref()),
             known(run.tags.commit.as_ref()),

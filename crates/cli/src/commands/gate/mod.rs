@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use fabricbench_analysis::gate::{FloorFile, GateOptions, GateReport, ROUNDS, confirmation_spec};
 use fabricbench_analysis::render;
 use fabricbench_api::REPEAT_LABEL;
-use fabricbench_model::{Run, Tags, Verdict};
+use fabricbench_model::{Outcome, Run, Tags, Verdict};
 
 use self::judge::Judge;
 use crate::arguments::{MatchingArgs, parse};
@@ -136,7 +136,12 @@ async fn measure_again(target: &Target, report: &GateReport, first: &Run) -> any
     let session = Session::open(target).await?;
     let repeat = session.measure(&spec, &tags).await;
     session.close().await;
-    repeat
+    let repeat = repeat?;
+    if repeat.measurements.iter().all(|own| own.outcome == Outcome::Skipped) {
+        let why = repeat.measurements.iter().find_map(|own| own.reason.as_deref());
+        anyhow::bail!("the repeat measured nothing: {}", why.unwrap_or("it had no cases"));
+    }
+    Ok(repeat)
 }
 
 impl Strictness {
