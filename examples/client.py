@@ -44,5 +44,7 @@ request = models.GateRequest(candidate=imported.id, baselines=[imported.id])
 print(f"gated: {gate.sync(client=client, body=request).verdict}")
 
 table = export_results.sync(client=client, cluster="lab")
-results = pandas.read_csv(io.StringIO(table), parse_dates=["started_at"], dtype={"label.driver": str})
+results = pandas.read_csv(
+    io.StringIO(table), parse_dates=["started_at"], dtype={"label.driver": str}
+)
 print(results.groupby(["label.driver", "hosts", "benchmark", "unit"]).headline.max())
