@@ -36,13 +36,13 @@ pub(super) fn row(test: &Test, sides: &[Latest]) -> ScoreRow {
     let dtype = |curve: &Curve| curve.name.fields.get(case::DTYPE).map(ToString::to_string);
     let types = BTreeSet::from_iter(chosen.iter().flatten().filter_map(|curve| dtype(curve)));
     let has_unlike_types = types.len() > 1;
-    // Two different sizes compare only if both fill the link.
     let is_fair = |side: usize, other: usize| {
         // A step takes longer on more ranks, however fast their links are.
         if test.link == LinkKind::TrainingStep {
             let ranks = |own: usize| chosen[own].map(|curve| job(curve).1);
             return ranks(side) == ranks(other);
         }
+        // Two different sizes compare only if both fill the link.
         let [own, other] = [side, other].map(|own| chosen[own].and_then(size_of));
         own == other || [own, other].iter().all(|size| size.is_none_or(|size| size >= FILLS_A_LINK))
     };

@@ -145,16 +145,15 @@ impl Scorecard {
         );
         let has = |side: usize| steps().any(|row| row.cells[side].is_some());
         for side in (1..self.sides.len()).filter(|side| has(0) && has(*side)) {
-            let mut shared = steps()
-                .filter_map(|row| row.cells[0].as_ref().zip(row.cells[side].as_ref()))
-                .peekable();
-            let how = match (
-                shared.peek().is_none(),
-                shared.any(|(usual, own)| usual.ranks != own.ranks),
-            ) {
-                (true, _) => "different steps",
-                (_, true) => "a step on different numbers of ranks",
-                _ => continue,
+            let shared =
+                steps().filter_map(|row| row.cells[0].as_ref().zip(row.cells[side].as_ref()));
+            let shared = Vec::from_iter(shared);
+            let how = if shared.is_empty() {
+                "different steps"
+            } else if shared.iter().any(|(usual, own)| usual.ranks != own.ranks) {
+                "a step on different numbers of ranks"
+            } else {
+                continue;
             };
             let [reference, label] = [0, side].map(|own| &self.sides[own].label);
             all.push(format!(

@@ -87,7 +87,8 @@ impl Benchmark for Replay {
             |own: &&Measurement| SHARED.iter().all(|key| own.case.get(*key) == case.case.get(*key));
         let operations = Vec::from_iter(measured.iter().filter(is_own));
         let time = |own: &&Measurement| own.parts[0].time_us.map_or(0.0, |time| time.0);
-        let total: f64 = operations.iter().map(time).fold(0.0, |all, own| all + own);
+        // `sum` gives -0 for no operations, which would print with its sign.
+        let total = operations.iter().map(time).fold(0.0, |all, own| all + own);
         let (found, wanted) =
             (operations.len() as u64, required(OPERATIONS, case.controls.count(OPERATIONS))?);
         if found != wanted {
